@@ -1,0 +1,1 @@
+"""Bayesian GLMs and mixed models."""
