@@ -1,1 +1,34 @@
-"""Bayesian GLMs and mixed models."""
+"""Bayesian GLMs and mixed models from R-style formulas, by compiled Gibbs, split HMC or PyMC's NUTS."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from auglm import datasets
+from auglm.fit import Fit
+from auglm.model import Model
+from auglm.posterior.diagnostics import ConvergenceWarning
+from auglm.random import polya_gamma, truncated_normal
+from auglm.spec.identification import IdentificationWarning
+from auglm.spec.prior import Prior
+
+if TYPE_CHECKING:
+    from auglm.step import AugmentedGibbs
+
+__version__ = "0.1.0"
+__all__ = [
+    "AugmentedGibbs",
+    "ConvergenceWarning",
+    "Fit",
+    "IdentificationWarning",
+    "Model",
+    "Prior",
+    "datasets",
+    "polya_gamma",
+    "truncated_normal",
+]
+
+
+def __getattr__(name: str) -> Any:
+    if name == "AugmentedGibbs":  # PyMC takes longer to import than most models take to fit
+        return import_module("auglm.step").AugmentedGibbs
+    raise AttributeError(f"module 'auglm' has no attribute {name!r}")

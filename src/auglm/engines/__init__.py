@@ -1,0 +1,1 @@
+"""The routes from a specification to posterior draws."""

@@ -1,0 +1,59 @@
+"""What the two kinds of block have in common. A sampler updates its blocks in turn; most models have just one."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from auglm.engines.layout import Layout
+from auglm.engines.proposal import ProposalTuning
+from auglm.engines.system import System
+from auglm.kernels.columns import TILE, gram, predict
+from auglm.kernels.core import Rows
+from auglm.kernels.theta import Proposal
+from auglm.kernels.trace import Trace
+from auglm.numerics.variates import Rng
+
+
+class Visit(NamedTuple):
+    """One chain's working arrays for one block."""
+
+    run: Callable[[], int]
+    """Update the block given the rest of the position; returns the number of draws finished."""
+    proposal: Proposal
+    state: Any
+
+
+class Block:
+    refresh: float
+    """How many times a transition should redraw each entry of theta."""
+
+    def __init__(self, system: System, layout: Layout, offset: np.ndarray) -> None:
+        self.system, self.layout, self.offset = system, layout, offset
+        self.proposal = ProposalTuning.random_walk(len(layout.theta_index))
+
+    def open(self, rng: Rng, trace: Trace, rate: float) -> Visit:
+        raise NotImplementedError
+
+    @property
+    def cost(self) -> float:
+        """Of one transition, roughly in multiplications."""
+        raise NotImplementedError
+
+    def learn(self, visits: list[Visit]) -> None:
+        """Pool what the chains learnt about step sizes in a window of warm-up."""
+        tallies = np.concatenate([visit.state.tally for visit in visits])
+        self.proposal = self.proposal.learn([visit.proposal for visit in visits], tallies, self.refresh)
+
+    def rows_given(self, position: np.ndarray) -> tuple[Rows, Callable[[], None]]:
+        """The rows, and a call that puts the other blocks' current terms into their offset."""
+        rest, n = self.layout.rest, self.offset.shape[1]
+        if not len(rest.table):
+            return Rows(self.system.y, self.offset, self.layout.W), lambda: None
+        offset = np.empty_like(self.offset)
+        return Rows(self.system.y, offset, self.layout.W), predict.bind(rest, position, self.offset, 0, n, offset)
+
+    def gram(self, omega: np.ndarray) -> np.ndarray:
+        A = np.empty(len(self.layout.pattern.row))
+        gram(self.layout.W, omega, self.layout.pattern, np.empty(TILE), A)
+        return A

@@ -1,0 +1,68 @@
+"""A block of one predictor, updated by the Gibbs sweep."""
+
+import numpy as np
+
+from auglm.engines.block import Block, Visit
+from auglm.engines.layout import Factors, lay_out
+from auglm.engines.system import System
+from auglm.kernels.augment import Scheme
+from auglm.kernels.columns import TILE
+from auglm.kernels.core import linear_term
+from auglm.kernels.gibbs import GibbsState, run_gibbs
+from auglm.kernels.theta import TALLY
+from auglm.kernels.trace import Trace
+from auglm.numerics.variates import Rng
+
+
+class GibbsBlock(Block):
+    refresh = 1.5
+
+    def __init__(self, system: System, scheme: Scheme, predictor: int, factors: Factors) -> None:
+        order = list(range(len(system.offset)))
+        order[0], order[predictor] = predictor, 0  # a scheme expects its own predictor first
+        offset = system.offset[order] if predictor else system.offset
+        super().__init__(system, lay_out(system, [predictor], factors, order), offset)
+        self.scheme, self.predictor = scheme, predictor
+        # Albert-Chib's omega is the number of trials, and the conjugate model's is one, times 1/sigma².
+        self.omega_varies = not system.conjugate and scheme.latent != "v"
+        self.A = self.gram(system.y[None, 1:])
+
+    @property
+    def cost(self) -> float:
+        n, columns = self.offset.shape[1], len(self.layout.W.table)
+        rows = n * (4 * columns + 200 + columns**2 * self.omega_varies) + 50 * self.system.y[1].sum()
+        if self.system.conjugate:
+            rows = n * 8 * columns * bool(len(self.layout.rest.table))
+        return rows + (self.proposal.moves + 1) * self.layout.factorising_cost
+
+    def open(self, rng: Rng, trace: Trace, rate: float) -> Visit:
+        layout, system = self.layout, self.system
+        rows, update_offset = self.rows_given(trace.position)
+        core, proposal = layout.new_core(self.A.copy()), self.proposal.open(rate)
+        state = GibbsState(
+            b=np.zeros(layout.size),
+            theta=np.zeros(len(layout.theta_index)),
+            eta=np.empty_like(self.offset),
+            omega=system.y[None, 1:].copy(),
+            kappa=system.y[:1].copy(),
+            squares=np.zeros(1),
+            tile=np.empty((1, TILE)),
+            tally=np.zeros(1, TALLY),
+            predictor=self.predictor,
+            omega_varies=self.omega_varies,
+            conjugate=system.conjugate,
+        )
+        sweeps = run_gibbs.bind(rng, self.scheme.compiled, rows, core, proposal, state, trace)
+        update_h = linear_term.bind(rows, state.omega, state.kappa, state.tile, core.h)
+
+        def run() -> int:
+            update_offset()
+            if system.conjugate:
+                state.squares[0] = update_h()
+            return sweeps()
+
+        return Visit(run, proposal, state)
+
+    def latent(self, visit: Visit) -> np.ndarray:
+        """The truncated normals or Pólya-gamma weights of the last sweep."""
+        return visit.state.omega[0, 0] if self.omega_varies else visit.state.kappa[0]

@@ -1,0 +1,186 @@
+"""From a specification to the samplers' arrays, and from their positions back to named parameters."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from auglm.design.arrays import GroupTerm
+from auglm.engines.scalar_priors import partial_correlation_priors, scalar_prior, table
+from auglm.engines.system import Coefficients, Effects, System
+from auglm.spec.coefficient_priors import gaussian_root
+from auglm.spec.group_priors import GroupPrior
+from auglm.spec.specification import Component, Posterior, Specification
+from auglm.spec.start import conditioning_root, starting_coefficients
+
+
+class _Basis(NamedTuple):
+    """coefficients = origin + T @ position[first:first + p]."""
+
+    name: str
+    first: int
+    origin: np.ndarray
+    T: np.ndarray
+
+
+class _Term(NamedTuple):
+    component: Component
+    term: GroupTerm
+    blocks: list[Effects]
+    mean: np.ndarray | None
+
+
+@dataclass(frozen=True, eq=False)
+class Packed:
+    specification: Specification
+    system: System
+    bases: list[_Basis]
+    terms: list[_Term]
+    auxiliary: int | None
+
+    def unpack(self, positions: np.ndarray) -> Posterior:
+        """Positions on the last axis, to the specification's variables. Effects are views where they can be."""
+        found = {b.name: b.origin + positions[..., b.first : b.first + len(b.T)] @ b.T.T for b in self.bases}
+        name, auxiliary = self.specification.auxiliary_name, self.specification.family.auxiliary
+        if name and auxiliary:
+            found[name] = auxiliary.link.inverse(positions[..., self.auxiliary])
+        theta = positions[..., self.system.first_theta :]
+        for component, term, blocks, mean in self.terms:
+            shape = (len(term.levels), len(term.columns))
+            effects = positions[..., blocks[0].first :][..., : np.prod(shape)].reshape(*positions.shape[:-1], *shape)
+            found[component.name("effects", term)] = effects if mean is None else effects + mean
+            if mean is None:
+                own = [(theta[..., block.theta :][..., : block.theta_size], block.k) for block in blocks]
+                found[component.name("sd", term)] = np.exp(np.concatenate([x[..., :k] for x, k in own], axis=-1))
+                correlations = [_correlations(x[..., k:], k) for x, k in own]
+                found[component.name("cor", term)] = np.concatenate(correlations, axis=-1)
+        return {variable.name: found[variable.name] for variable in self.specification.variables}
+
+
+def _correlations(atanh_partial: np.ndarray, k: int) -> np.ndarray:
+    """The correlations below the diagonal, row by row, from the partial correlations in the same order."""
+    below = np.tril_indices(k, -1)
+    x = np.zeros((*atanh_partial.shape[:-1], k, k))
+    x[..., *below] = atanh_partial
+    R = (np.tanh(x) + np.eye(k)) * np.cosh(x) / np.cumprod(np.cosh(x), axis=-1)
+    return np.einsum("...ij,...ij->...i", R[..., below[0], :], R[..., below[1], :])
+
+
+def pack(specification: Specification, conjugate: bool) -> Packed:
+    """With `conjugate`, sigma joins theta; otherwise a scalar auxiliary parameter is a predictor of its own."""
+    return _Packer(specification, conjugate).finish()
+
+
+class _Packer:
+    """Lays the parameters out one after another, with theta last."""
+
+    def __init__(self, specification: Specification, conjugate: bool) -> None:
+        self.specification, self.conjugate = specification, conjugate
+        self.y = np.ascontiguousarray(specification.family.statistics(specification.outcome), dtype=float)
+        components, rows = specification.components, specification.rows
+        self.offset = np.zeros((len(components) + bool(specification.auxiliary_name), len(rows)))
+        designs = {component.parameter: component.predictor(rows) for component in components}
+        width = sum(len(d.columns) + sum(len(term.columns) for term in d.groups) for d in designs.values())
+        self.values = np.ones((width + 1, len(rows)))  # the last stays ones, for a scalar auxiliary parameter
+        self.filled = self.size = 0
+        self.codes: list[np.ndarray] = []
+        self.levels: list[int] = []
+        self.coefficients: list[Coefficients] = []
+        self.theta_priors: list[dict[str, float]] = []
+        self.theta_start: list[float] = []
+        self.bases: list[_Basis] = []
+        self.terms: list[_Term] = []
+
+        shared: dict[str | None, tuple[np.ndarray, int]] = {}  # the classes of a categorical share their columns
+        for m, component in enumerate(components):
+            design = designs[component.parameter]
+            if component.parameter not in shared:
+                shared[component.parameter] = self.add_columns(component)
+            T, row = shared[component.parameter]
+            self.offset[m] = design.offset
+            self.add_coefficients(m, component, T, row)
+            row += len(T)
+            for term, prior in zip(design.groups, component.group_priors, strict=True):
+                self.add_effects(m, component, term, prior, row)
+                row += len(term.columns)
+
+    def add_columns(self, component: Component) -> tuple[np.ndarray, int]:
+        design, first = component.predictor(self.specification.rows), self.filled
+        T = np.linalg.inv(conditioning_root(self.specification, component))
+        np.matmul(T.T, design.X.T, out=self.values[first : first + len(T)])
+        self.filled += len(T)
+        for term in design.groups:
+            self.values[self.filled : self.filled + len(term.columns)] = term.Z.T
+            self.filled += len(term.columns)
+        return T, first
+
+    def add_coefficients(self, m: int, component: Component, T: np.ndarray, row: int) -> None:
+        X, prior, p = component.predictor(self.specification.rows).X, component.prior, len(T)
+        origin = starting_coefficients(self.specification, component)
+        if self.conjugate:  # from near the least-squares fit, sums of squares cannot cancel
+            residual = self.y[0] - self.offset[m] - X @ origin
+            origin = origin + T @ (self.values[row : row + p] @ residual) / component.size**2
+        self.offset[m] += X @ origin
+        root, student = prior.root @ T, prior.student_rows
+        gaussian = root.T @ np.column_stack([root, prior.shift - prior.root @ origin])
+        student = np.column_stack([student[:, :p] @ T, student[:, p] - student[:, :p] @ origin, student[:, p + 1]])
+        self.coefficients.append(Coefficients(m, row, self.size, gaussian, student))
+        self.bases.append(_Basis(component.name("coefficients"), self.size, origin, T))
+        self.size += p
+
+    def add_effects(self, m: int, component: Component, term: GroupTerm, prior: GroupPrior, row: int) -> None:
+        factor, width = self.factor_of(term), len(term.columns)
+        blocks, mean, column = [], None, 0
+        if prior.known:
+            mean, root = gaussian_root(prior.known, width)
+            self.offset[m] += term.Z @ mean
+            blocks.append(Effects(m, row, factor, self.size, width, width, -1, root.T @ root))
+        for k in () if prior.known else term.blocks:
+            blocks.append(Effects(m, row + column, factor, self.size + column, width, k, len(self.theta_priors)))
+            self.theta_priors += [scalar_prior(sd) for sd in prior.sds[column : column + k]]
+            self.theta_priors += partial_correlation_priors(k, prior.eta)
+            self.theta_start += [*np.log(0.5 * prior.units[column : column + k]), *[0.0] * (k * (k - 1) // 2)]
+            column += k
+        self.terms.append(_Term(component, term, blocks, mean))
+        self.size += width * len(term.levels)
+
+    def factor_of(self, term: GroupTerm) -> int:
+        for factor, codes in enumerate(self.codes):
+            if self.levels[factor] == len(term.levels) and np.array_equal(codes, term.codes):
+                return factor
+        self.codes.append(term.codes)
+        self.levels.append(len(term.levels))
+        return len(self.codes) - 1
+
+    def finish(self) -> Packed:
+        specification, family = self.specification, self.specification.family
+        start, auxiliary_priors, auxiliary_at = np.zeros(self.size), [], None
+        if family.auxiliary and specification.auxiliary_prior:
+            link, on_square = family.auxiliary.link.name, specification.prior_is_on_square
+            prior = scalar_prior(specification.auxiliary_prior, link, on_square)
+            centre = family.auxiliary_centre(specification.outcome)[0]
+            if self.conjugate:
+                self.theta_priors.append(prior)
+                self.theta_start.append(centre)
+                auxiliary_at = -1
+            else:
+                no_prior = np.zeros((1, 2)), np.empty((0, 3))
+                self.coefficients.append(Coefficients(len(self.offset) - 1, self.filled, self.size, *no_prior))
+                start, auxiliary_priors, auxiliary_at = np.append(start, centre), [prior], self.size
+        sizes = [component.size for component in specification.components] + [1.0]
+        system = System(
+            family=family,
+            y=self.y,
+            offset=self.offset,
+            values=self.values,
+            codes=np.array(self.codes, np.uint32).reshape(len(self.codes), self.y.shape[1]),
+            levels=tuple(self.levels),
+            coefficients=tuple(self.coefficients),
+            effects=tuple(block for term in self.terms for block in term.blocks),
+            auxiliary_prior=table(auxiliary_priors),
+            theta_priors=table(self.theta_priors),
+            conjugate=self.conjugate,
+            start=np.append(start, self.theta_start),
+            sizes=tuple(sizes[: len(self.offset)]),
+        )
+        return Packed(specification, system, self.bases, self.terms, auxiliary_at)

@@ -1,0 +1,115 @@
+"""A compiled sampler: its blocks, and how a chain advances through them."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from auglm.engines.approximation import approximate
+from auglm.engines.block import Block, Visit
+from auglm.engines.gibbs_block import GibbsBlock
+from auglm.engines.hmc_block import QUARTER_TURN, HmcBlock
+from auglm.engines.layout import partition
+from auglm.engines.system import System
+from auglm.kernels.augment import Scheme
+from auglm.kernels.trace import Trace
+from auglm.numerics.variates import Rng
+
+_MOST_EXPANSIONS = 48
+
+
+@dataclass(eq=False)
+class Chain:
+    rng: Rng
+    position: np.ndarray
+
+
+class Progress(NamedTuple):
+    finished: int
+    visits: list[Visit]
+
+
+class Sampler:
+    """With a scheme, the main predictors get Gibbs sweeps, one after another. The rest get split HMC, together."""
+
+    def __init__(self, system: System, scheme: Scheme | None) -> None:
+        self.system = system
+        predictors = list(range(len(system.offset) - system.conjugate))
+        self.main = predictors[:1] if system.family.auxiliary else predictors
+        swept = self.main if scheme else []
+        others = [m for m in predictors if m not in swept]
+        self.gibbs = [GibbsBlock(system, scheme, m, f) for m in swept for f in partition(system, [m]) if scheme]
+        self.hmc = self._hmc_blocks(others)
+        self.blocks: list[Block] = [*self.gibbs, *self.hmc]
+        self.has_latents = bool(scheme and scheme.latent)
+        self.repeats = 1
+        """Transitions per kept draw."""
+
+    def _hmc_blocks(self, predictors: list[int]) -> list[HmcBlock]:
+        return [HmcBlock(self.system, predictors, f) for f in partition(self.system, predictors) if predictors]
+
+    @property
+    def cost(self) -> float:
+        """Of one transition, roughly in multiplications. Python's share is counted when it visits each block."""
+        return sum(block.cost for block in self.blocks) + (2e5 * len(self.blocks) if len(self.blocks) > 1 else 2e3)
+
+    def start(self, seeds: list[np.random.SeedSequence]) -> list[Chain]:
+        """Chains scattered around the mode, or for Gibbs sweeps alone, around the system's own start."""
+        centre = self.system.start.copy()
+        if self.hmc:
+            self._find_mode(centre)
+        chains = [Chain(np.random.SFC64(seed), centre.copy()) for seed in seeds]
+        for chain in chains:
+            rng = np.random.Generator(chain.rng)
+            for block in self.hmc:
+                block.scatter(chain.position, rng)
+            chain.position[self.system.first_theta :] += rng.uniform(-0.5, 0.5, len(self.system.theta_priors))
+        return chains
+
+    def _find_mode(self, position: np.ndarray) -> None:
+        rounds, climbers = 1, self.hmc
+        if self.system.family.auxiliary and (self.system.effects or self.gibbs):
+            # Their joint mode can be a spike, where the effects fit every row and the dispersion vanishes.
+            rounds, climbers = 2, self._hmc_blocks(self.main) + self._hmc_blocks([1])
+        for _ in range(rounds + (len(self.hmc) > 1)):
+            for block in climbers:
+                block.climb(position, most_steps=100)
+        if len(climbers) > 1:
+            self._guide(position[None])
+
+    def _guide(self, positions: np.ndarray) -> None:
+        approximation = approximate(self.system, positions)
+        for block in self.hmc:
+            block.guide_by(approximation, positions.mean(axis=0))
+
+    def refit(self, positions: np.ndarray) -> None:
+        """Fit the proposals and the approximation to warm-up draws, shaped (draw, parameter)."""
+        for block in self.blocks:
+            block.proposal = block.proposal.fit(positions[:, block.layout.theta_index])
+        if self.hmc and (self.system.effects or min(block.step for block in self.hmc) < 1.5 * QUARTER_TURN):
+            self._guide(np.ascontiguousarray(positions[:: -(-len(positions) // _MOST_EXPANSIONS)]))
+            for block in self.hmc:
+                block.match_spread(positions)
+
+    def open(self, chain: Chain, draws: np.ndarray, repeats: int, stop: np.ndarray, rate: float) -> list[Visit]:
+        return [
+            block.open(chain.rng, Trace(chain.position, block.layout.index, draws, repeats, stop), rate)
+            for block in self.blocks
+        ]
+
+    def advance(
+        self, chain: Chain, draws: np.ndarray, stop: np.ndarray, rate: float = 0.0, latents: np.ndarray | None = None
+    ) -> Progress:
+        """Fill `draws`, and `latents` shaped (draw, predictor, row) if given. Steps adapt at `rate`."""
+        if len(self.blocks) == 1 and latents is None:
+            visits = self.open(chain, draws, self.repeats, stop, rate)
+            return Progress(visits[0].run(), visits)
+        visits = self.open(chain, chain.position[None], 1, stop, rate)
+        for draw in range(len(draws)):
+            for visit in visits * self.repeats:
+                if not visit.run():
+                    return Progress(draw, visits)
+            draws[draw] = chain.position
+            for block, visit in zip(self.gibbs, visits, strict=False) if latents is not None else ():
+                latents[draw, block.predictor] = block.latent(visit)  # type: ignore[index]
+        return Progress(len(draws), visits)

@@ -1,0 +1,79 @@
+"""Warm-up: windows of growing length, after each of which all chains pool what they have learnt."""
+
+import math
+
+import numpy as np
+
+from auglm.engines.sampler import Chain, Sampler
+from auglm.engines.threads import Threads
+from auglm.numerics.convergence import effective_size
+
+# Each window's length for one of four chains, and the rate at which step sizes adapt in it.
+_WITHOUT_THETA = ((15, 1.0), (25, 0.5), (25, 0.2))
+_WITH_THETA = ((8, 1.0), (12, 1.0), (20, 0.5), (40, 0.3), (80, 0.2))
+_AUGMENTED = ((50, 1.0), (100, 0.3), (250, 0.1), (500, 0.05))
+_TRIAL = (100, 0.05)
+
+_AIMED_AUTOCORRELATION_TIME = 2.0
+MOST_REPEATS = 64
+_MOST_WATCHED_EFFECTS = 24
+
+
+def warm_up(sampler: Sampler, chains: list[Chain], tune: int | None, threads: Threads) -> None:
+    """Tune `sampler` and move `chains` into the posterior. With `tune`, each chain makes that many transitions."""
+    windows = _AUGMENTED if sampler.has_latents else _WITH_THETA if len(sampler.system.theta_priors) else _WITHOUT_THETA
+    *adapting, trial = _scaled([*windows, _TRIAL], tune, len(chains))
+    for length, rate in adapting:
+        if length:
+            sampler.refit(_settled(_window(sampler, chains, length, rate, threads)))
+    for attempts_left in reversed(range(5 if tune is None else 1) if trial[0] else ()):
+        draws = _window(sampler, chains, *trial, threads)
+        if sampler.has_latents:  # the textbook samplers keep every sweep
+            return
+        excess = _autocorrelation_time(sampler, draws) / _AIMED_AUTOCORRELATION_TIME
+        # A short trial cannot measure slow mixing, which may also mean that the chains are still on their way.
+        if excess < 2.5 or sampler.repeats == MOST_REPEATS or not attempts_left:
+            sampler.repeats = min(math.ceil(sampler.repeats * min(excess, 8)), MOST_REPEATS)
+            return
+        sampler.refit(_settled(draws))
+        sampler.repeats = min(sampler.repeats * min(round(excess / 1.5), 3), MOST_REPEATS)
+
+
+def _scaled(windows: list[tuple[int, float]], tune: int | None, chains: int) -> list[tuple[int, float]]:
+    lengths, rates = zip(*windows, strict=True)
+    ends = np.cumsum(lengths) * (max(1, 4 / chains) if tune is None else tune / sum(lengths))
+    return list(zip(np.diff(ends.round().astype(int), prepend=0).tolist(), rates, strict=True))
+
+
+def _window(sampler: Sampler, chains: list[Chain], length: int, rate: float, threads: Threads) -> np.ndarray:
+    draws = np.empty((len(chains), length, len(sampler.system.start)))
+    results = threads.map(lambda c: sampler.advance(chains[c], draws[c], threads.stop, rate), range(len(chains)))
+    threads.bar.update(length * len(chains))
+    for j, block in enumerate(sampler.blocks):
+        block.learn([result.visits[j] for result in results])
+    return draws
+
+
+def _settled(draws: np.ndarray) -> np.ndarray:
+    """The chains' draws in one list, less the first few of each."""
+    return draws[:, draws.shape[1] // (2 if draws.shape[1] < 25 else 5) :].reshape(-1, draws.shape[2])
+
+
+def _autocorrelation_time(sampler: Sampler, draws: np.ndarray) -> float:
+    """Draws per effective draw, for the slowest of the coefficients, theta and a spread of group effects."""
+    system, (chains, length, size) = sampler.system, draws.shape
+    if length < 10:
+        return 1.0
+    watched = [np.arange(system.first_theta, size), *(c.first + np.arange(c.size) for c in system.coefficients)]
+    for effects in system.effects:
+        levels = system.levels[effects.factor]
+        some = np.arange(0, levels, -(-levels * effects.k // _MOST_WATCHED_EFFECTS))
+        watched.append((effects.first + effects.stride * some[:, None] + np.arange(effects.k)).ravel())
+    x = np.moveaxis(draws[..., np.concatenate(watched)], -1, 0)
+    x = x - x.mean(axis=(1, 2), keepdims=True)
+    x = np.concatenate([x, np.abs(x)])  # the spread must mix as well as the mean
+    x -= x.mean(axis=(1, 2), keepdims=True)
+    # Among many parameters, some look slow by chance. The first autocorrelation is the steadier guide to that.
+    lag_one = np.einsum("pcd,pcd->p", x[..., 1:], x[..., :-1]) / (np.einsum("pcd,pcd->p", x, x) + 1e-300)
+    slow = lag_one - math.sqrt(2 * math.log(len(x)) / (chains * length)) > 0.25
+    return chains * length / effective_size(x[slow]).min() if slow.any() else _AIMED_AUTOCORRELATION_TIME

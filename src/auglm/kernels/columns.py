@@ -1,0 +1,100 @@
+"""Products with the design W in eta = offset + W b, where b holds group effects and coefficients alike.
+
+A group column is held as its values and the level of each row, never as a matrix of indicators.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from auglm.numerics.cholesky import Pattern
+from auglm.numerics.jit import entry, inline_sum
+
+TILE = 512
+"""Rows are handled this many at a time, so that they stay in the processor's cache between passes."""
+
+COLUMN = np.dtype([(name, np.uint32) for name in ("values", "predictor", "factor", "first", "stride")])
+"""In row i, a column multiplies b[first + stride * codes[factor, i]]. A coefficient's column has stride 0."""
+
+
+class Columns(NamedTuple):
+    values: np.ndarray
+    codes: np.ndarray
+    table: np.ndarray
+    """One `COLUMN` each, in the order of b."""
+
+
+@inline_sum
+def dot(x: np.ndarray, y: np.ndarray, size: int) -> float:
+    total = 0.0
+    for i in range(size):
+        total += x[i] * y[i]
+    return total
+
+
+@entry
+def predict(W: Columns, b: np.ndarray, offset: np.ndarray, first: int, size: int, eta: np.ndarray) -> None:
+    """eta[:, :size] = offset + W b, for the rows from `first` on."""
+    for m in range(len(eta)):
+        start = offset[m, first:]
+        for i in range(size):
+            eta[m, i] = start[i]
+    for j in range(len(W.table)):
+        column = W.table[j]
+        x, out, at, stride = W.values[column.values, first:], eta[column.predictor], column.first, column.stride
+        if stride:
+            level = W.codes[column.factor, first:]
+            for i in range(size):
+                out[i] += x[i] * b[at + stride * level[i]]
+        else:
+            coefficient = b[at]
+            for i in range(size):
+                out[i] += x[i] * coefficient
+
+
+@entry
+def add_transposed(W: Columns, r: np.ndarray, first: int, size: int, out: np.ndarray) -> None:
+    """out += W' r[:, :size], for the rows from `first` on."""
+    for j in range(len(W.table)):
+        column = W.table[j]
+        x, weight, at, stride = W.values[column.values, first:], r[column.predictor], column.first, column.stride
+        if stride:
+            level = W.codes[column.factor, first:]
+            for i in range(size):
+                out[at + stride * level[i]] += x[i] * weight[i]
+        else:
+            out[at] += dot(x, weight, size)
+
+
+@entry
+def gram(W: Columns, omega: np.ndarray, pattern: Pattern, weighted: np.ndarray, A: np.ndarray) -> None:
+    """A = W' Ω W, where omega[m, k, i] ties predictors m and k in row i. `weighted` is room for one tile."""
+    start, n = pattern.start, omega.shape[2]
+    for t in range(len(A)):
+        A[t] = 0.0
+    for first in range(0, n, TILE):
+        size = min(TILE, n - first)
+        for j in range(len(W.table)):
+            left, weighted_for = W.table[j], -1
+            for k in range(j, len(W.table)):
+                right = W.table[k]
+                if right.predictor != weighted_for:
+                    weighted_for = right.predictor
+                    x, w = W.values[left.values, first:], omega[left.predictor, right.predictor, first:]
+                    for i in range(size):
+                        weighted[i] = w[i] * x[i]
+                x = W.values[right.values, first:]
+                # Columns end alike, so the entry for an ancestor lies as far from the end as its own column is long.
+                length = start[right.first + 1] - start[right.first]
+                if not left.stride:
+                    A[start[left.first + 1] - length] += dot(weighted, x, size)
+                    continue
+                ends, level, stride = start[left.first + 1 :], W.codes[left.factor, first:], left.stride
+                if not right.stride:
+                    for i in range(size):
+                        A[ends[stride * level[i]] - length] += weighted[i] * x[i]
+                    continue
+                other = W.codes[right.factor, first:]
+                for i in range(size):
+                    c = right.first + right.stride * other[i]
+                    A[ends[stride * level[i]] - start[np.uint32(c + 1)] + start[c]] += weighted[i] * x[i]

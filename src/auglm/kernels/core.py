@@ -1,0 +1,107 @@
+"""The Gaussian core that every sampler shares.
+
+Let row i contribute kappa_i eta_i - omega_i eta_i²/2, with eta = offset + W b. With A = W'ΩW and
+h = W'(kappa - Ω offset), b given theta is Gaussian with precision Q = A + prior precision. One factor Q = L L' and
+c = L⁻¹(h + prior linear term) give both a draw, b = L⁻ᵀ(c + u) for standard normal u, and the density of theta with
+b integrated out.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from auglm.kernels.columns import TILE, Columns, add_transposed
+from auglm.kernels.prior import Priors, scalar_log_prior, set_effects_precision
+from auglm.numerics.cholesky import Pattern, factorise, solve, solve_transposed
+from auglm.numerics.jit import entry, inline, kernel
+
+
+class Rows(NamedTuple):
+    y: np.ndarray
+    offset: np.ndarray
+    W: Columns
+
+
+class Core(NamedTuple):
+    pattern: Pattern
+    priors: Priors
+    A: np.ndarray
+    h: np.ndarray
+    P: np.ndarray
+    """The coefficients' prior, as [precision | linear term]."""
+    Lambda: np.ndarray
+    """The prior precision of each block of effects, and one spare matrix to work in."""
+    L: np.ndarray
+    c: np.ndarray
+
+
+@entry
+def linear_term(rows: Rows, omega: np.ndarray, kappa: np.ndarray, residual: np.ndarray, h: np.ndarray) -> float:
+    """h = W' r for r = kappa - Ω offset, by way of `residual`, which is room for one tile. Returns Σ r²."""
+    n, squares = kappa.shape[1], 0.0
+    for j in range(len(h)):
+        h[j] = 0.0
+    for first in range(0, n, TILE):
+        size = min(TILE, n - first)
+        for m in range(len(kappa)):
+            r, start = residual[m], kappa[m, first:]
+            for i in range(size):
+                r[i] = start[i]
+            for k in range(len(kappa)):
+                weight, offset = omega[m, k, first:], rows.offset[k, first:]
+                for i in range(size):
+                    r[i] -= weight[i] * offset[i]
+            for i in range(size):
+                squares += r[i] * r[i]
+        add_transposed(rows.W, residual, first, size, h)
+    return squares
+
+
+@entry
+def condition(core: Core, theta: np.ndarray, tau: float) -> float:
+    """Set L and c for this theta, with the rows' terms multiplied by tau.
+
+    Returns log p(theta) + ½ log det (prior precision) - log det L. Adding ½ c'c gives the log-density of theta
+    with b integrated out.
+    """
+    priors, start, L, P = core.priors, core.pattern.start, core.L, core.P
+    for t in range(len(L)):
+        L[t] = tau * core.A[t]
+    total = 0.0
+    for j in range(len(theta)):
+        total += scalar_log_prior(priors.theta[j], theta[j])[0]
+    for j in range(len(priors.effects)):
+        block, Lambda = priors.effects[j], core.Lambda[j]
+        if block.theta >= 0:
+            total += block.levels * set_effects_precision(theta[block.theta :], block.k, core.Lambda[-1], Lambda)
+        for a in range(block.k):
+            for c in range(a, block.k):
+                starts, precision, below = start[block.first + a :], Lambda[a, c], np.uint64(c - a)
+                for level in range(np.uint64(block.levels)):
+                    L[starts[np.uint64(block.stride) * level] + below] += precision
+    q = len(core.c) - len(P)
+    for a in range(len(P)):
+        for c in range(a, len(P)):
+            L[start[q + a] + c - a] += P[a, c]
+    total -= factorise(core.pattern, L)
+    recentre(core, tau)
+    return total
+
+
+@kernel
+def recentre(core: Core, tau: float) -> None:
+    """Set c after h has changed."""
+    c, p = core.c, len(core.P)
+    for j in range(len(c)):
+        c[j] = tau * core.h[j]
+    for a in range(p):
+        c[len(c) - p + a] += core.P[a, p]
+    solve(core.pattern, core.L, c)
+
+
+@inline
+def colour(core: Core, u: np.ndarray, b: np.ndarray) -> None:
+    """b = L⁻ᵀ(c + u). `u` may be `b`."""
+    for j in range(len(b)):
+        b[j] = core.c[j] + u[j]
+    solve_transposed(core.pattern, core.L, b)

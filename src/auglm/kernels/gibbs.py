@@ -1,0 +1,105 @@
+"""The Gibbs sweep: Albert-Chib, Pólya-gamma and the conjugate linear mixed model differ only in `augment`."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from auglm.kernels.augment import Augment
+from auglm.kernels.columns import dot, gram, predict
+from auglm.kernels.core import Core, Rows, colour, condition, linear_term, recentre
+from auglm.kernels.prior import draw_student_weights
+from auglm.kernels.theta import Proposal, judge, propose
+from auglm.kernels.trace import Trace, load, store
+from auglm.numerics.jit import entry, inline, kernel
+from auglm.numerics.variates import Rng, normal
+
+
+class GibbsState(NamedTuple):
+    b: np.ndarray
+    theta: np.ndarray
+    eta: np.ndarray
+    omega: np.ndarray
+    kappa: np.ndarray
+    squares: np.ndarray
+    """Σ (y - offset)² of a Gaussian response."""
+    tile: np.ndarray
+    tally: np.ndarray
+    predictor: int
+    omega_varies: bool
+    """False for Albert-Chib, where W'ΩW is built once."""
+    conjugate: bool
+    """A Gaussian response with one sigma, whose log is the last entry of theta. A sweep then visits no row."""
+
+
+@inline
+def sweep(rng: Rng, augment: Augment, rows: Rows, core: Core, proposal: Proposal, state: GibbsState) -> None:
+    """One pass over the conditionals. theta is drawn with b integrated out, so the last two draw both jointly."""
+    if not state.conjugate:
+        draw_latents(rng, augment, rows, core, state)
+    if len(core.priors.student):
+        draw_student_weights(rng, core.priors, state.b, core.P)
+    if state.omega_varies or len(state.theta) or len(core.priors.student):
+        draw_theta(rng, core, proposal, state)
+    else:
+        recentre(core, 1.0)
+    draw_b(rng, core, state.b)
+
+
+@inline
+def draw_latents(rng: Rng, augment: Augment, rows: Rows, core: Core, state: GibbsState) -> None:
+    """(omega, kappa) | b, y by the family's scheme; then A = W'ΩW and h = W'(kappa - Ω offset)."""
+    predict(rows.W, state.b, rows.offset, 0, state.eta.shape[1], state.eta)
+    augment(rng, rows.y, state.eta, state.predictor, state.omega[0, 0], state.kappa[0])
+    if state.omega_varies:
+        gram(rows.W, state.omega, core.pattern, state.tile[0], core.A)
+    linear_term(rows, state.omega, state.kappa, state.tile, core.h)
+
+
+@kernel
+def log_marginal(core: Core, state: GibbsState, theta: np.ndarray) -> float:
+    """log p(theta | omega, kappa) up to a constant, leaving the core at this theta."""
+    tau, noise = 1.0, 0.0
+    if state.conjugate:
+        tau = math.exp(-2 * theta[-1])
+        noise = -state.eta.shape[1] * theta[-1] - 0.5 * tau * state.squares[0]
+    return noise + condition(core, theta, tau) + 0.5 * dot(core.c, core.c, len(core.c))
+
+
+@inline
+def draw_theta(rng: Rng, core: Core, proposal: Proposal, state: GibbsState) -> None:
+    """theta | omega, kappa, by Metropolis moves. With b integrated out, there is no funnel to climb."""
+    current, accepted = log_marginal(core, state, state.theta), True
+    for _ in range(proposal.moves):
+        log_ratio, move = propose(rng, proposal, state.theta)
+        proposed = log_marginal(core, state, proposal.candidate)
+        accepted = judge(rng, proposal, move, proposed - current + log_ratio, state.theta, state.tally)
+        if accepted:
+            current = proposed
+    if not accepted:
+        log_marginal(core, state, state.theta)
+
+
+@inline
+def draw_b(rng: Rng, core: Core, b: np.ndarray) -> None:
+    """b | theta, omega, kappa ~ N(Q⁻¹(h + prior linear term), Q⁻¹): coefficients and group effects at once."""
+    for j in range(len(b)):
+        b[j] = normal(rng)
+    colour(core, b, b)
+
+
+@entry
+def run_gibbs(
+    rng: Rng, augment: Augment, rows: Rows, core: Core, proposal: Proposal, state: GibbsState, trace: Trace
+) -> int:
+    """Fill `trace.draws`, and return how many were finished."""
+    load(trace, state.b, state.theta)
+    if not (state.omega_varies or len(state.theta)):
+        condition(core, state.theta, 1.0)
+    for draw in range(len(trace.draws)):
+        for _ in range(trace.repeats):
+            if trace.stop[0]:
+                return draw
+            sweep(rng, augment, rows, core, proposal, state)
+        store(trace, state.b, state.theta, draw)
+    return len(trace.draws)

@@ -1,0 +1,118 @@
+"""The prior on b, which is Gaussian given theta and the weights of any Student-t coefficients.
+
+theta holds, for each block of group effects, its log sds and then atanh of its partial correlations.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from auglm.kernels.columns import dot
+from auglm.numerics.jit import inline, kernel
+from auglm.numerics.variates import Rng, gamma
+
+SCALAR_PRIOR = np.dtype([(name, float) for name in ("a", "b", "c", "d", "e", "f", "mean", "precision")])
+"""The log-density a x - b exp(c x) - d log(1 + exp(e x + f)) - precision (x - mean)²/2. On the unconstrained
+scale, every usual prior for a scale, a probability or a partial correlation has this form."""
+
+EFFECTS = np.dtype([(name, np.int64) for name in ("first", "stride", "levels", "k", "theta")])
+"""k correlated effects per level, from b[first + stride * level] on. `theta` is -1 for a known covariance."""
+
+
+class Priors(NamedTuple):
+    gaussian: np.ndarray
+    """[P | P mean] of the coefficients, which are the last entries of b."""
+    student: np.ndarray
+    """A row [r | shift | nu] for each r·coefficients - shift ~ StudentT(nu)."""
+    effects: np.ndarray
+    theta: np.ndarray
+    """A `SCALAR_PRIOR` for each entry of theta."""
+    auxiliary: np.ndarray
+    """A `SCALAR_PRIOR` for the last entry of b, if that is the family's auxiliary parameter."""
+
+
+@inline
+def scalar_log_prior(prior: np.record, x: float) -> tuple[float, float]:
+    """The log-density and its derivative."""
+    value = prior.a * x - 0.5 * prior.precision * (x - prior.mean) ** 2
+    slope = prior.a - prior.precision * (x - prior.mean)
+    if prior.b != 0:
+        term = prior.b * np.exp(prior.c * x)
+        value, slope = value - term, slope - prior.c * term
+    if prior.d != 0:
+        t = prior.e * x + prior.f
+        softplus = max(t, 0.0) + np.log1p(np.exp(-abs(t)))
+        value, slope = value - prior.d * softplus, slope - prior.d * prior.e * np.exp(t - softplus)
+    return value, slope
+
+
+@kernel
+def set_effects_precision(theta: np.ndarray, k: int, R: np.ndarray, Lambda: np.ndarray) -> float:
+    """Lambda = (D R R' D)⁻¹, for the sds D and the correlations' Cholesky factor R. Returns ½ log det Lambda."""
+    half_log_det, pair = 0.0, k
+    for c in range(k):
+        length = math.exp(theta[c])
+        for a in range(c):
+            R[c, a] = length * math.tanh(theta[pair])
+            length /= math.cosh(theta[pair])
+            pair += 1
+        half_log_det -= math.log(length)
+        for a in range(c):  # row c of (D R)⁻¹, in place
+            total = 0.0
+            for t in range(a, c):
+                total -= R[c, t] * R[t, a]
+            R[c, a] = total / length
+        R[c, c] = 1 / length
+    for a in range(k):
+        for c in range(k):
+            total = 0.0
+            for t in range(max(a, c), k):
+                total += R[t, a] * R[t, c]
+            Lambda[a, c] = total
+    return half_log_det
+
+
+@kernel
+def draw_student_weights(rng: Rng, priors: Priors, b: np.ndarray, P: np.ndarray) -> None:
+    """lambda | b ~ Gamma(shape (nu + 1)/2, rate (nu + z²)/2) for each z = r·coefficients - shift.
+
+    Given lambda, z ~ N(0, 1/lambda), which is added to the Gaussian part in P.
+    """
+    p = len(P)
+    for a in range(p):
+        for c in range(p + 1):
+            P[a, c] = priors.gaussian[a, c]
+    for j in range(len(priors.student)):
+        r = priors.student[j]
+        z, nu = dot(r, b[len(b) - p :], p) - r[p], r[p + 1]
+        weight = 2 * gamma(rng, (nu + 1) / 2) / (nu + z * z)
+        for a in range(p):
+            for c in range(p + 1):
+                P[a, c] += weight * r[a] * r[c]
+
+
+@kernel
+def log_prior(priors: Priors, P: np.ndarray, Lambda: np.ndarray, b: np.ndarray, gradient: np.ndarray) -> float:
+    """log p(b | theta, lambda), less its normalising constant. Sets `gradient`."""
+    p, total = len(P), 0.0
+    q = len(b) - p
+    for j in range(q):
+        gradient[j] = 0.0
+    for j in range(len(priors.effects)):
+        block = priors.effects[j]
+        for a in range(block.k):
+            for c in range(block.k):
+                precision, stride = Lambda[j, a, c], np.uint64(block.stride)
+                source, target = b[block.first + c :], gradient[block.first + a :]
+                for level in range(np.uint64(block.levels)):
+                    target[stride * level] -= precision * source[stride * level]
+    for a in range(p):
+        gradient[q + a] = P[a, p] - dot(P[a], b[q:], p)
+        total += P[a, p] * b[q + a]
+    total = 0.5 * (total + dot(gradient, b, len(b)))
+    if len(priors.auxiliary):
+        value, slope = scalar_log_prior(priors.auxiliary[0], b[-1])
+        total += value
+        gradient[-1] += slope
+    return total

@@ -1,0 +1,93 @@
+"""Metropolis moves for theta: the group sds and correlations, and a Gaussian model's sigma.
+
+Most moves propose independently of the current value, from a law fitted in warm-up: w = expm1(power (theta - centre))
+/ power takes the skew out of each entry, and w = mean + root z with independent logistic z. The rest are random
+walks in one entry, which need no such fit and escape wherever it is poor.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from auglm.numerics.jit import inline, kernel
+from auglm.numerics.variates import Rng, normal, uniform
+
+ENTRY = np.dtype([(name, float) for name in ("centre", "power", "mean", "step", "z")])
+INDEPENDENT = -1
+
+TALLY = np.dtype([(name, float) for name in ("acceptance", "trajectories", "gradients", "jumps", "jumps_tried")])
+"""Running totals, from which warm-up tunes the moves."""
+
+
+class Proposal(NamedTuple):
+    entries: np.ndarray
+    root: np.ndarray
+    candidate: np.ndarray
+    moves: int
+    """How many to make in each transition."""
+    walk: float
+    """The chance that a move is a random walk."""
+    share: float
+    """The chance that an independent move redraws each z. Less than 1 keeps acceptance up when theta is long."""
+    rate: float
+    """How fast step sizes adapt: zero once warm-up is over."""
+
+
+@inline
+def _log_logistic(z: float) -> float:
+    return -abs(z) - 2 * math.log1p(math.exp(-abs(z)))
+
+
+@kernel
+def propose(rng: Rng, proposal: Proposal, theta: np.ndarray) -> tuple[float, int]:
+    """Set `proposal.candidate`. Returns log q(back)/q(forth), and the entry that walked or `INDEPENDENT`."""
+    entries, root, candidate = proposal.entries, proposal.root, proposal.candidate
+    chosen = int(uniform(rng) * len(theta))
+    if uniform(rng) < proposal.walk:
+        for j in range(len(theta)):
+            candidate[j] = theta[j]
+        candidate[chosen] += entries[chosen].step * normal(rng)
+        return 0.0, chosen
+
+    log_ratio = 0.0
+    for j in range(len(theta)):
+        entry = entries[j]
+        w = math.expm1(entry.power * (theta[j] - entry.centre)) / entry.power - entry.mean
+        for k in range(j):
+            w -= root[j, k] * entries[k].z
+        entry.z = w / root[j, j]
+    for j in range(len(theta)):
+        entry = entries[j]
+        if j == chosen or uniform(rng) < proposal.share:
+            u = uniform(rng)
+            log_ratio += _log_logistic(entry.z) - math.log(u * (1 - u))
+            entry.z = math.log(u / (1 - u))
+        w = entry.mean
+        for k in range(j + 1):
+            w += root[j, k] * entries[k].z
+        candidate[j] = entry.centre + math.log1p(entry.power * w) / entry.power  # NaN out of range, and so rejected
+        log_ratio += entry.power * (theta[j] - candidate[j])
+    return log_ratio, INDEPENDENT
+
+
+@inline
+def acceptance(log_ratio: float) -> float:
+    """min(1, ratio), and zero if either density failed to be a finite number."""
+    return math.exp(min(log_ratio, 0.0)) if log_ratio < np.inf else 0.0
+
+
+@kernel
+def judge(rng: Rng, proposal: Proposal, move: int, log_ratio: float, theta: np.ndarray, tally: np.ndarray) -> bool:
+    """Accept or reject the candidate, and learn from the attempt."""
+    chance = acceptance(log_ratio)
+    if move == INDEPENDENT:
+        tally[0].jumps += chance
+        tally[0].jumps_tried += 1
+    else:
+        proposal.entries[move].step *= math.exp(2 * proposal.rate * (chance - 0.4))
+    if not uniform(rng) < chance:
+        return False
+    for j in range(len(theta)):
+        theta[j] = proposal.candidate[j]
+    return True

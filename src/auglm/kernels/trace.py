@@ -1,0 +1,34 @@
+"""Moving a block's parameters between its own arrays and the chain's position."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from auglm.numerics.jit import kernel
+
+
+class Trace(NamedTuple):
+    position: np.ndarray
+    """Every parameter of the model."""
+    index: np.ndarray
+    """Where this block's b and theta lie in it."""
+    draws: np.ndarray
+    """One row is filled with the position after every `repeats` transitions."""
+    repeats: int
+    stop: np.ndarray
+    """Another thread sets its one entry to end the run early."""
+
+
+@kernel
+def load(trace: Trace, b: np.ndarray, theta: np.ndarray) -> None:
+    for j in range(len(b)):
+        b[j] = trace.position[trace.index[j]]
+    for j in range(len(theta)):
+        theta[j] = trace.position[trace.index[len(b) + j]]
+
+
+@kernel
+def store(trace: Trace, b: np.ndarray, theta: np.ndarray, draw: int) -> None:
+    for j in range(len(trace.index)):
+        value = b[j] if j < len(b) else theta[j - len(b)]
+        trace.position[trace.index[j]] = trace.draws[draw, trace.index[j]] = value

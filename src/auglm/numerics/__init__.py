@@ -1,0 +1,1 @@
+"""Compiled numerical routines that know nothing of models."""

@@ -1,0 +1,1 @@
+"""Answers from posterior draws. Nothing here runs a sampler."""

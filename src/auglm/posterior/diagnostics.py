@@ -1,0 +1,43 @@
+"""The check that follows every fit."""
+
+import numpy as np
+
+from auglm.messages import listing
+from auglm.numerics.convergence import convergence
+from auglm.spec.run import Run
+from auglm.spec.specification import Specification
+
+LARGEST_R_HAT = 1.01
+LEAST_ESS = 400
+_MOST_EFFECTS = 16
+"""Of each group term, evenly spaced. Checking thousands would cost more than the fit, and some would fail by chance."""
+
+
+class ConvergenceWarning(UserWarning):
+    """The draws may not represent the posterior."""
+
+
+def convergence_problems(specification: Specification, run: Run) -> str | None:
+    """What is wrong with the chains, for which parameters, and what to do; None if nothing is."""
+    labels, columns = [], []
+    for variable in specification.variables:
+        draws = run.posterior[variable.name]
+        draws = draws.reshape(*draws.shape[:2], -1)
+        step = -(-draws.shape[2] // _MOST_EFFECTS) | 1 if variable.role == "effects" else 1
+        labels += variable.labels[::step]
+        columns.append(np.moveaxis(draws[:, :, ::step], 2, 0))
+    ess_bulk, ess_tail, r_hat = convergence(np.concatenate(columns))
+    ess = np.nan_to_num(np.minimum(ess_bulk, ess_tail))
+
+    problems = []
+    if high := [f"{labels[j]} ({r_hat[j]:.3f})" for j in np.argsort(-r_hat) if r_hat[j] > LARGEST_R_HAT]:
+        problems.append(f"R-hat is over {LARGEST_R_HAT} for {listing(high, 5)}.")
+    if low := [f"{labels[j]} ({ess[j]:.0f})" for j in np.argsort(ess) if ess[j] < LEAST_ESS]:
+        problems.append(f"The effective sample size is under {LEAST_ESS} for {listing(low, 5)}.")
+    if problems:
+        problems.append("Run longer chains, with more draws= or with thin=, and leave tune= at its default.")
+        if run.sampler == "gibbs" and specification.family.scheme and specification.family.scheme.latent:
+            problems.append("Augmentation mixes slowly when events are rare or classes separate; try sampler='auto'.")
+    if divergences := int(np.sum(run.stats.get("diverging", 0))):
+        problems.append(f"NUTS had {divergences} divergences. Raise target_accept, to 0.95 or 0.99.")
+    return " ".join(problems) or None

@@ -1,0 +1,1 @@
+"""What a model is: its family, link and priors, as plain data."""

@@ -1,0 +1,29 @@
+"""y ~ Bernoulli(p): a binomial with one trial a row."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from auglm.design.arrays import Response
+from auglm.spec.families.base import Outcome, Predictors
+from auglm.spec.families.binomial import Binomial
+from auglm.spec.links import Tensor
+
+
+class Bernoulli(Binomial):
+    name = "bernoulli"
+    law = "Bernoulli(p)"
+    has_trials = False
+    support = "0 or 1, or two levels; for counts out of several trials, use family='binomial'"
+
+    def observe(self, response: Response, index: pd.Index) -> Outcome:
+        self.refuse_trials(response)
+        return super().observe(response, index)
+
+    def pymc_law(self, eta: Sequence[Tensor], trials: np.ndarray) -> tuple[str, dict[str, Any]]:
+        return "Bernoulli", {"logit_p": self.link.tensor_log_odds(eta[0])}
+
+    def simulate(self, rng: np.random.Generator, eta: Predictors, trials: np.ndarray) -> np.ndarray:
+        return (rng.random(eta[0].shape) < self.mean(eta)).astype(np.int64)
