@@ -21,7 +21,7 @@ ON_LOG_SCALE: dict[str, Callable[..., dict[str, float]]] = {
     "HalfCauchy": lambda beta: _half_student(1, beta),
     "Gamma": lambda alpha, beta: {"a": alpha, "b": beta, "c": 1},
     "InverseGamma": lambda alpha, beta: {"a": -alpha, "b": beta, "c": -1},
-    "LogNormal": lambda mu, sigma: {"mean": mu, "precision": sigma**-2},
+    "LogNormal": lambda mu, sigma: {"centre": mu, "precision": sigma**-2},
 }
 ON_LOGIT_SCALE: dict[str, Callable[..., dict[str, float]]] = {
     "Beta": lambda alpha, beta: {"a": alpha, "d": alpha + beta, "e": 1},
@@ -31,7 +31,7 @@ BY_LINK = {"log": ON_LOG_SCALE, "logit": ON_LOGIT_SCALE}
 
 def scalar_prior(prior: Prior, link: str = "log", on_square: bool = False) -> dict[str, float]:
     terms = BY_LINK[link][prior.name](**prior.parameters)
-    doubling = {"a": 2, "c": 2, "e": 2, "mean": 0.5, "precision": 4} if on_square else {}
+    doubling = {"a": 2, "c": 2, "e": 2, "centre": 0.5, "precision": 4} if on_square else {}
     return {name: value * doubling.get(name, 1) for name, value in terms.items()}
 
 

@@ -12,8 +12,8 @@ from auglm.kernels.columns import dot
 from auglm.numerics.jit import inline, kernel
 from auglm.numerics.variates import Rng, gamma
 
-SCALAR_PRIOR = np.dtype([(name, float) for name in ("a", "b", "c", "d", "e", "f", "mean", "precision")])
-"""The log-density a x - b exp(c x) - d log(1 + exp(e x + f)) - precision (x - mean)²/2. On the unconstrained
+SCALAR_PRIOR = np.dtype([(name, float) for name in ("a", "b", "c", "d", "e", "f", "centre", "precision")])
+"""The log-density a x - b exp(c x) - d log(1 + exp(e x + f)) - precision (x - centre)²/2. On the unconstrained
 scale, every usual prior for a scale, a probability or a partial correlation has this form."""
 
 EFFECTS = np.dtype([(name, np.int64) for name in ("first", "stride", "levels", "k", "theta")])
@@ -35,8 +35,8 @@ class Priors(NamedTuple):
 @inline
 def scalar_log_prior(prior: np.record, x: float) -> tuple[float, float]:
     """The log-density and its derivative."""
-    value = prior.a * x - 0.5 * prior.precision * (x - prior.mean) ** 2
-    slope = prior.a - prior.precision * (x - prior.mean)
+    value = prior.a * x - 0.5 * prior.precision * (x - prior.centre) ** 2
+    slope = prior.a - prior.precision * (x - prior.centre)
     if prior.b != 0:
         term = prior.b * np.exp(prior.c * x)
         value, slope = value - term, slope - prior.c * term
