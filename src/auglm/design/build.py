@@ -182,7 +182,7 @@ def build_design(formula: str | Sequence[str], data: Any) -> Design:
     numeric = {name for node in valued for name in numeric_names(node)}
     ordered = [name for name in table.keys if name in used]  # the data's order, on which `.` depends
     rows = table.complete_rows(ordered)
-    columns = training_columns(table, ordered, rows, numeric, (names(left) or [None])[0])
+    columns = training_columns(table, ordered, rows, numeric, names(left)[0])
     variables = Variables(columns, table.index_at(rows))
     del table
 
@@ -219,8 +219,7 @@ def _read_formulas(
     texts = list(formula) if isinstance(formula, Sequence) and not isinstance(formula, str) else [formula]
     if not texts or not all(isinstance(text, str) for text in texts):
         raise ValueError("The formula must be a string such as 'y ~ x', or a list such as ['y ~ x', 'phi ~ w'].")
-    if sum(map(len, texts)) > MAX_FORMULA_LENGTH:
-        raise ValueError(f"The formula is too long: the limit is {MAX_FORMULA_LENGTH:,} characters.")
+    _check_length(texts)
     response = unwrapped(parse_formula(texts[0])[0])
     if not (outcomes := _columns_of([response], table)):
         raise ValueError(f"The response {response} uses no column of the data.")
@@ -237,11 +236,16 @@ def _read_formulas(
         if not mentioned <= _columns_of(side.variables(), table) | outcomes:
             # The saved frame will lack the removed columns, so the saved formula must not name them.
             texts[i] = f"{left} ~ {side}"
-            side = expand(parse_formula(texts[i])[1], dot)
+            _check_length(texts)
         if response in side.variables():
             raise ValueError(f"The response {label(response)!r} is also on the right side. Remove it there.")
         sides[parameter] = side
     return tuple(texts), response, sides
+
+
+def _check_length(texts: Iterable[str]) -> None:
+    if sum(map(len, texts)) > MAX_FORMULA_LENGTH:
+        raise ValueError(f"The formula is too long: the limit is {MAX_FORMULA_LENGTH:,} characters.")
 
 
 def _columns_of(nodes: Iterable[Node], table: Table) -> set[str]:

@@ -37,14 +37,22 @@ def evaluate_claim(text: str, values: Mapping[str, np.ndarray]) -> tuple[np.ndar
     """Whether a claim holds in each draw and, if it is a single comparison, its left side minus its right side."""
     draws = _Draws(values)
     tree = unwrapped(draws.parse(text, "hypothesis"))
-    holds = draws.evaluate(tree)
-    if getattr(holds, "dtype", None) != np.bool_:
-        raise ValueError(f"{text!r} is a quantity, not a claim. Compare it with something, as in '{text} > 0'.")
+    holds = _as_claim(draws.evaluate(tree), tree)
     match tree:
         case Chain((operator,), (left, right)) if operator in COMPARISONS:
             with np.errstate(all="ignore"):
                 return holds, draws.number(left, True) - draws.number(right, True)
     return holds, None
+
+
+def _as_claim(value: Value, node: Node) -> np.ndarray:
+    if getattr(value, "dtype", None) != np.bool_:
+        raise ValueError(f"{node} is a quantity, not a claim. Compare it with something, as in '{node} > 0'.")
+    return value
+
+
+class _UnknownLabel(Exception):
+    """Cheap to raise: the search for the nearest label is left to whoever reports it."""
 
 
 class _Draws(Evaluator):
@@ -59,7 +67,11 @@ class _Draws(Evaluator):
             raise ValueError(f"The {what} must be a string, not {type(text).__name__}.")
         if len(text) > MAX_CLAIM_LENGTH:
             raise ValueError(f"The {what} is too long: the limit is {MAX_CLAIM_LENGTH:,} characters.")
-        tree = parse(text, what, self.read_label)
+        try:
+            tree = parse(text, what, self.read_label)
+        except _UnknownLabel as error:
+            functions = [f"{name}()" for name in FUNCTIONS if "(" in str(error)]
+            raise unknown("parameter", str(error), [*self.labels, *functions]) from None
         if not any(name in self.labels for name in names(tree)):
             raise ValueError(f"The {what} {text!r} names no parameter. They are: {listing(self.labels, 16)}.")
         return tree
@@ -97,7 +109,7 @@ class _Draws(Evaluator):
                 continue
             effect = _group_effect(text, start, ends) if text.startswith("|", end) else None
             if effect and self.find(effect.rpartition("|")[2]) is None:
-                raise unknown("parameter", effect, self.labels)
+                raise _UnknownLabel(effect)
             if word[0].removeprefix("np.") in FUNCTIONS and span.endswith(")") and self.is_expression(span, word[0]):
                 if "`" in span and span != label:
                     return None
@@ -113,12 +125,12 @@ class _Draws(Evaluator):
             return None
         end = next((end for end in ends if not text.startswith(":", end)), word.end())
         span = _group_effect(text, start, ends) or text[start:end]
-        raise unknown("parameter", span.strip("`"), [*self.labels, *(f"{name}()" for name in FUNCTIONS if "(" in span)])
+        raise _UnknownLabel(span.strip("`"))
 
     def is_expression(self, call: str, function: str) -> bool:
         try:
-            self.parse(call[len(function) :].split(",")[0].removesuffix(")") + ")", "expression")
-        except ValueError:
+            parse(f"[{call[len(function) + 1 : -1]}]", "expression", self.read_label)
+        except _UnknownLabel:
             return False
         return True
 
@@ -137,6 +149,9 @@ class _Draws(Evaluator):
                 f"{node} is undefined in {undefined.sum():,} of {undefined.size:,} draws, as the logarithm or root "
                 "of a negative number is. Rewrite it so that it has a value in every draw."
             )
+
+    def truth(self, node: Node, live: Live) -> Any:
+        return _as_claim(self.value(node, live), node)
 
     def compare(self, operator: str, left: Value, right: Value, node: Node) -> Any:
         result = super().compare(operator, left, right, node)

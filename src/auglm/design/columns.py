@@ -24,7 +24,7 @@ class Table:
     def __init__(self, data: Any) -> None:
         if isinstance(data, Mapping):
             try:
-                data = pd.DataFrame(dict(data))
+                data = pd.DataFrame(dict(data), index=[0] if all(map(pd.api.types.is_scalar, data.values())) else None)
             except (ValueError, TypeError) as error:
                 raise ValueError(f"The data must be a list of values for each column, all as long: {error}") from None
         self._data = data if isinstance(data, pd.DataFrame) else _other_frame(data)
@@ -92,8 +92,15 @@ def training_columns(
             columns[name] = values if both_outcomes else values.used()
         elif values.dtype == bool:
             columns[name] = values
+        elif name in numeric:
+            columns[name] = _numbers(values)
+        elif values.dtype.kind == "f" and np.abs(values).max() >= 2.0 ** (np.finfo(values.dtype).nmant + 1):
+            raise ValueError(
+                f"The labels in {name!r} are floats too large to be exact, so different ones may have been merged. "
+                "Read the column as text or as integers (dtype='Int64' allows missing values)."
+            )
         else:
-            columns[name] = _numbers(values) if name in numeric else as_factor(values)
+            columns[name] = as_factor(values)
     return columns
 
 

@@ -125,10 +125,10 @@ class Evaluator(ABC):
                 return -self.number(operand, live) if sign == "-" else self.number(operand, live)
             case Call():
                 return self.call(node, live)
-            case Chain(["&" | "|" | "||" | "or" as operator, *_], [first, *others]):
+            case Chain(["&" | "|" | "||" | "or" as logic, *_], [first, *others]):
                 result = self.truth(first, live)
                 for operand in others:
-                    if operator == "&":
+                    if logic == "&":
                         result = result & self.truth(operand, live & result)
                     else:
                         result = result | self.truth(operand, live & ~result)
@@ -140,6 +140,8 @@ class Evaluator(ABC):
                 )
             case Chain(("%in%",), (left, right)):
                 values, choices = self.value(left, live), self.value(right, live)
+                if isinstance(choices, np.ndarray | Factor):
+                    raise ValueError(f"In {node}: the right side must be a list of values, as in c('a', 'b').")
                 choices = choices if isinstance(choices, tuple) else (choices,)
                 return reduce(np.logical_or, (self.compare("==", values, c, node) for c in choices), np.False_)
             case Chain(operators, [first, *_]) if all(operator in _ARITHMETIC for operator in operators):

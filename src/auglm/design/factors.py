@@ -5,7 +5,6 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from decimal import Decimal
-from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
@@ -65,8 +64,10 @@ def level_text(value: Any) -> str:
     """A value as a label, the same for 308 and 308.0."""
     if isinstance(value, str | bool | np.bool_):
         return str(value)
-    if isinstance(value, Integral) or (isinstance(value, Real | Decimal) and float(value).is_integer()):
-        return str(int(value)) if int(value) == value else str(value)  # type: ignore[call-overload]
+    if isinstance(value, int | np.integer):
+        return str(value)
+    if isinstance(value, float | np.floating | Decimal):
+        return str(int(value)) if float(value).is_integer() and int(value) == value else str(value)
     if isinstance(value, datetime.datetime):
         return str(value).removesuffix(" 00:00:00")
     return str(value)

@@ -220,7 +220,7 @@ class _Parser(Parser):
             # Two kinds of bare word are settings and not columns: `raw=T` and the `Sum` of `C(a, Sum)`.
             if isinstance(value, Name):
                 if key in _SWITCHES and value.name in ("T", "F"):
-                    value = Constant(value.name == "T", value.name)
+                    value = Constant(value.name == "T", value.name, is_truth=True)
                 elif function == "C" and (key == "contrast" or (key is None and len(arguments) == 1)):
                     value = Constant(value.name, str(value))
             if key is None:
@@ -237,7 +237,9 @@ def _constant(token: Token) -> Constant:
     if token.kind == "NUMBER":
         value = float(token.literal)
         return Constant(value, number_text(value) if value < 2**53 else token.lexeme)
-    return Constant(_TRUTH[token.lexeme] if token.kind == "PYTHON_LITERAL" else token.literal, token.lexeme)
+    if token.kind == "PYTHON_LITERAL":
+        return Constant(_TRUTH[token.lexeme], token.lexeme, is_truth=True)
+    return Constant(token.literal, token.lexeme)
 
 
 def _convert(tree: Any) -> Node:

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import reduce
+from itertools import pairwise
 from operator import or_
 
 from auglm.design.factors import FACTOR_FUNCTIONS
@@ -22,12 +23,18 @@ class Terms:
 
     intercept: bool
     terms: tuple[Term, ...]
+    mentioned: tuple[Node, ...] = ()
+    """The variables in the order of their first mention, removed ones included."""
 
     def variables(self) -> list[Node]:
         return list(dict.fromkeys(variable for term in self.terms for variable in term))
 
     def __str__(self) -> str:
         written = [":".join(map(_operand, term)) for term in self.terms]
+        rank = {variable: i for i, variable in enumerate(self.variables())}
+        if any(rank[a] > rank[b] for term in self.terms for a, b in pairwise(term)):
+            # Subtracting variables from nothing only fixes their order, which labels and codings depend on.
+            written.insert(0, f"-({' + '.join(_operand(v) for v in self.mentioned if v in rank)})")
         return " + ".join(written if self.intercept and written else [str(int(self.intercept)), *written])
 
 
@@ -110,8 +117,8 @@ class _Expansion:
     def terms(self, node: Node, top: bool = False) -> Terms:
         masks = sorted(self.encode(node, top), key=int.bit_count)
         self.budget.spend(sum(map(int.bit_count, masks)))
-        variables = list(self.bits)
-        return Terms(self.intercept, tuple(tuple(variables[i] for i in _set_bits(mask)) for mask in masks))
+        variables = tuple(self.bits)
+        return Terms(self.intercept, tuple(tuple(variables[i] for i in _set_bits(mask)) for mask in masks), variables)
 
     def encode(self, node: Node, top: bool = False) -> _Set:
         """The node's terms. `top` says that it is a plain summand, as offsets and group terms must be."""

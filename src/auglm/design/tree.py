@@ -34,6 +34,8 @@ class Constant:
 
     value: float | str | bool
     spelling: str = field(compare=False)
+    is_truth: bool = False
+    """Keeps `center=True` apart from `center=1`, which Python holds equal."""
 
     def __str__(self) -> str:
         return self.spelling

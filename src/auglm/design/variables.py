@@ -190,8 +190,8 @@ class Variables(Evaluator):
                 return _FACTORS[name](factor, **settings)
         if name in _SETTINGS:
             bind(call, _SETTINGS[name])
-            values = self.settings(dict(enumerate(children(call))), call).values()
-            return _SETTINGS[name](*(item for v in values for item in (v if name == "c" and type(v) is tuple else [v])))
+            given = self.settings(dict(enumerate(children(call))), call).values()
+            return _SETTINGS[name](*(item for v in given for item in (v if name == "c" and type(v) is tuple else [v])))
         if name in _MISPLACED:
             raise ValueError(f"{call} can only stand {_MISPLACED[name]}.")
         return super().call(call, live)
