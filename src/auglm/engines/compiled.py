@@ -66,6 +66,8 @@ def run_compiled(specification: Specification, scheme: Scheme | None, settings: 
             watch.lap("warmup")
             draws = _sample(sampler, chains, settings, threads)
     posterior = packed.unpack(draws.positions)
+    for chain in draws.latents:
+        chain[..., packed.row_order] = chain.copy()
     watch.lap("sampling")
 
     prefixes = [component.prefix for component in specification.components[: draws.latents.shape[2]]]
@@ -108,7 +110,8 @@ def _sample(sampler: Sampler, chains: list[Chain], settings: Settings, threads: 
     """
     positions, latents = (np.empty((len(chains), *shape)) for shape in _shapes(sampler, settings))
     finished = [0] * len(chains)
-    batch = max(4, int(_BATCH_COST / (sampler.cost * sampler.repeats)))
+    cost = sampler.cost * sampler.repeats
+    batch = max(4, int(_BATCH_COST / cost))
 
     def advance(c: int) -> None:
         rows = slice(finished[c], finished[c] + batch)
@@ -118,7 +121,7 @@ def _sample(sampler: Sampler, chains: list[Chain], settings: Settings, threads: 
     threads.bar.begin("Sampling", len(chains) * settings.draws)
     try:
         while min(finished) < settings.draws:
-            threads.map(advance, range(len(chains)))
+            threads.map(advance, range(len(chains)), min(batch, settings.draws) * cost)
             threads.bar.update(sum(finished) - threads.bar.count)
     except KeyboardInterrupt:
         if not min(finished):

@@ -15,7 +15,7 @@ from auglm.numerics.variates import Rng
 
 
 class GibbsBlock(Block):
-    refresh = 1.5
+    refresh = 2.0
 
     def __init__(self, system: System, scheme: Scheme, predictor: int, factors: Factors) -> None:
         order = list(range(len(system.offset)))

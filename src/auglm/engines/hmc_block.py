@@ -21,11 +21,13 @@ QUARTER_TURN = math.pi / 2
 
 
 class HmcBlock(Block):
-    refresh = 1.0
+    refresh = 1.8
 
     def __init__(self, system: System, predictors: list[int], factors: Factors) -> None:
         super().__init__(system, lay_out(system, predictors, factors), system.offset)
         self.step, self.angle = 1.0, QUARTER_TURN
+        # Rejections fall mostly in the tails. With groups, u mixes faster than theta anyway, so steps may be bolder.
+        self.target = 0.85 if len(self.layout.theta_index) else 0.93
 
     @property
     def cost(self) -> float:
@@ -81,6 +83,7 @@ class HmcBlock(Block):
             tally=np.zeros(1, TALLY),
             step=np.array([self.step]),
             angle=self.angle,
+            target=self.target,
         )
         transitions = run_split_hmc.bind(rng, self.system.likelihood, rows, core, proposal, state, trace)
 

@@ -37,6 +37,8 @@ class Packed:
     bases: list[_Basis]
     terms: list[_Term]
     auxiliary: int | None
+    row_order: np.ndarray | slice
+    """The specification's rows, as the system orders them."""
 
     def unpack(self, positions: np.ndarray) -> Posterior:
         """Positions on the last axis, to the specification's variables. Effects are views where they can be."""
@@ -69,6 +71,15 @@ def _correlations(atanh_partial: np.ndarray, k: int) -> np.ndarray:
 def pack(specification: Specification, conjugate: bool) -> Packed:
     """With `conjugate`, sigma joins theta; otherwise a scalar auxiliary parameter is a predictor of its own."""
     return _Packer(specification, conjugate).finish()
+
+
+def _row_order(codes: np.ndarray) -> np.ndarray | slice:
+    """Sums into one level's entry wait for each other, so rows that come group by group are dealt out in turn."""
+    n = codes.shape[1]
+    if not ((codes[:, 1:] == codes[:, :-1]).sum(axis=1) > n / 2).any():
+        return slice(None)
+    dealt = np.arange(-(-n // 8) * 8).reshape(8, -1).T.ravel()
+    return dealt[dealt < n]
 
 
 class _Packer:
@@ -168,12 +179,16 @@ class _Packer:
                 self.coefficients.append(Coefficients(len(self.offset) - 1, self.filled, self.size, *no_prior))
                 start, auxiliary_priors, auxiliary_at = np.append(start, centre), [prior], self.size
         sizes = [component.size for component in specification.components] + [1.0]
+        codes = np.array(self.codes, np.uint32).reshape(len(self.codes), self.y.shape[1])
+        order = _row_order(codes)
+        for row in (*self.y, *self.offset, *self.values, *codes):
+            row[:] = row[order]
         system = System(
             family=family,
             y=self.y,
             offset=self.offset,
             values=self.values,
-            codes=np.array(self.codes, np.uint32).reshape(len(self.codes), self.y.shape[1]),
+            codes=codes,
             levels=tuple(self.levels),
             coefficients=tuple(self.coefficients),
             effects=tuple(block for term in self.terms for block in term.blocks),
@@ -183,4 +198,4 @@ class _Packer:
             start=np.append(start, self.theta_start),
             sizes=tuple(sizes[: len(self.offset)]),
         )
-        return Packed(specification, system, self.bases, self.terms, auxiliary_at)
+        return Packed(specification, system, self.bases, self.terms, auxiliary_at, order)

@@ -8,7 +8,7 @@ import numpy as np
 from auglm.kernels.theta import ENTRY, Proposal
 
 _POWERS = np.linspace(-0.95, 0.95, 20)  # zero is left out, since the map divides by the power
-_LOGISTIC_SCALE = 0.57  # a little wider than a normal with the same sd
+_LOGISTIC_SCALE = 0.66  # 0.55 would match the sd; a chain sticks where the proposal is too thin
 _WALK = 0.15
 _LEAST_DRAWS = 40
 

@@ -82,10 +82,13 @@ class Sampler:
         for block in self.hmc:
             block.guide_by(approximation, positions.mean(axis=0))
 
-    def refit(self, positions: np.ndarray) -> None:
-        """Fit the proposals and the approximation to warm-up draws, shaped (draw, parameter)."""
+    def refit_proposals(self, positions: np.ndarray) -> None:
         for block in self.blocks:
             block.proposal = block.proposal.fit(positions[:, block.layout.theta_index])
+
+    def refit(self, positions: np.ndarray) -> None:
+        """Fit the proposals and the approximation to warm-up draws, shaped (draw, parameter)."""
+        self.refit_proposals(positions)
         if self.hmc and (self.system.effects or min(block.step for block in self.hmc) < 1.5 * QUARTER_TURN):
             self._guide(np.ascontiguousarray(positions[:: -(-len(positions) // _MOST_EXPANSIONS)]))
             for block in self.hmc:

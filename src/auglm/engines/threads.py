@@ -9,6 +9,7 @@ from typing import Any, Self
 import numpy as np
 
 _QUIET_SECONDS = 1.0
+_WORTH_A_THREAD = 1e7  # multiplications: about a millisecond
 
 
 class Bar:
@@ -55,8 +56,13 @@ class Threads:
         self.pool.shutdown(cancel_futures=True)
         self.bar.close()
 
-    def map[T, R](self, function: Callable[[T], R], items: Iterable[T]) -> list[R]:
-        """This thread only waits, so that it is free to redraw the bar and to receive Ctrl-C."""
+    def map[T, R](self, function: Callable[[T], R], items: Iterable[T], cost: float) -> list[R]:
+        """This thread only waits, so that it is free to redraw the bar and to receive Ctrl-C.
+
+        `cost` is that of one item. Waking a thread takes longer than the smallest jobs do, so those are done here.
+        """
+        if cost < _WORTH_A_THREAD:
+            return [function(item) for item in items]
         futures = [self.pool.submit(function, item) for item in items]
         while wait(futures, timeout=0.1).not_done:
             self.bar.update(0)

@@ -23,19 +23,21 @@ def warm_up(sampler: Sampler, chains: list[Chain], tune: int | None, threads: Th
     """Tune `sampler` and move `chains` into the posterior. With `tune`, each chain makes that many transitions."""
     windows = _AUGMENTED if sampler.has_latents else _WITH_THETA if len(sampler.system.theta_priors) else _WITHOUT_THETA
     *adapting, trial = _scaled([*windows, _TRIAL], tune, len(chains))
+    earlier = np.empty((0, len(sampler.system.start)))
     for length, rate in adapting:
         if length:
-            sampler.refit(_settled(_window(sampler, chains, length, rate, threads)))
+            sampler.refit(earlier := _settled(_window(sampler, chains, length, rate, threads)))
     for attempts_left in reversed(range(5 if tune is None else 1) if trial[0] else ()):
         draws = _window(sampler, chains, *trial, threads)
         if sampler.has_latents:  # the textbook samplers keep every sweep
             return
         excess = _autocorrelation_time(sampler, draws) / _AIMED_AUTOCORRELATION_TIME
+        sampler.refit_proposals(np.concatenate([earlier, earlier := draws.reshape(-1, draws.shape[2])]))
         # A short trial cannot measure slow mixing, which may also mean that the chains are still on their way.
         if excess < 2.5 or sampler.repeats == MOST_REPEATS or not attempts_left:
             sampler.repeats = min(math.ceil(sampler.repeats * min(excess, 8)), MOST_REPEATS)
             return
-        sampler.refit(_settled(draws))
+        sampler.refit(earlier)
         sampler.repeats = min(sampler.repeats * min(round(excess / 1.5), 3), MOST_REPEATS)
 
 
@@ -47,7 +49,8 @@ def _scaled(windows: list[tuple[int, float]], tune: int | None, chains: int) -> 
 
 def _window(sampler: Sampler, chains: list[Chain], length: int, rate: float, threads: Threads) -> np.ndarray:
     draws = np.empty((len(chains), length, len(sampler.system.start)))
-    results = threads.map(lambda c: sampler.advance(chains[c], draws[c], threads.stop, rate), range(len(chains)))
+    cost = length * sampler.repeats * sampler.cost
+    results = threads.map(lambda c: sampler.advance(chains[c], draws[c], threads.stop, rate), range(len(chains)), cost)
     threads.bar.update(length * len(chains))
     for j, block in enumerate(sampler.blocks):
         block.learn([result.visits[j] for result in results])

@@ -11,7 +11,7 @@ from auglm.kernels.core import Core, Rows, colour, condition, linear_term, recen
 from auglm.kernels.prior import draw_student_weights
 from auglm.kernels.theta import Proposal, judge, propose
 from auglm.kernels.trace import Trace, load, store
-from auglm.numerics.jit import entry, inline, kernel
+from auglm.numerics.jit import entry, kernel, section
 from auglm.numerics.variates import Rng, normal
 
 
@@ -32,7 +32,7 @@ class GibbsState(NamedTuple):
     """A Gaussian response with one sigma, whose log is the last entry of theta. A sweep then visits no row."""
 
 
-@inline
+@section
 def sweep(rng: Rng, augment: Augment, rows: Rows, core: Core, proposal: Proposal, state: GibbsState) -> None:
     """One pass over the conditionals. theta is drawn with b integrated out, so the last two draw both jointly."""
     if not state.conjugate:
@@ -46,7 +46,7 @@ def sweep(rng: Rng, augment: Augment, rows: Rows, core: Core, proposal: Proposal
     draw_b(rng, core, state.b)
 
 
-@inline
+@section
 def draw_latents(rng: Rng, augment: Augment, rows: Rows, core: Core, state: GibbsState) -> None:
     """(omega, kappa) | b, y by the family's scheme; then A = W'ΩW and h = W'(kappa - Ω offset)."""
     predict(rows.W, state.b, rows.offset, 0, state.eta.shape[1], state.eta)
@@ -66,7 +66,7 @@ def log_marginal(core: Core, state: GibbsState, theta: np.ndarray) -> float:
     return noise + condition(core, theta, tau) + 0.5 * dot(core.c, core.c, len(core.c))
 
 
-@inline
+@section
 def draw_theta(rng: Rng, core: Core, proposal: Proposal, state: GibbsState) -> None:
     """theta | omega, kappa, by Metropolis moves. With b integrated out, there is no funnel to climb."""
     current, accepted = log_marginal(core, state, state.theta), True
@@ -80,7 +80,7 @@ def draw_theta(rng: Rng, core: Core, proposal: Proposal, state: GibbsState) -> N
         log_marginal(core, state, state.theta)
 
 
-@inline
+@section
 def draw_b(rng: Rng, core: Core, b: np.ndarray) -> None:
     """b | theta, omega, kappa ~ N(Q⁻¹(h + prior linear term), Q⁻¹): coefficients and group effects at once."""
     for j in range(len(b)):

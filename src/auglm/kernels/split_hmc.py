@@ -17,12 +17,10 @@ from auglm.kernels.prior import draw_student_weights, log_prior
 from auglm.kernels.theta import Proposal, acceptance, judge, propose
 from auglm.kernels.trace import Trace, load, store
 from auglm.numerics.cholesky import multiply_transposed, solve
-from auglm.numerics.jit import entry, inline
+from auglm.numerics.jit import entry, inline, section
 from auglm.numerics.variates import Rng, normal, uniform
 
-TARGET_ACCEPTANCE = 0.85
 MOST_STEPS = 64
-LARGEST_STEP = 8.0
 U, B, FORCE = range(3)
 """The rows of a point: u, the b that it stands for, and the gradient in u of what the approximation leaves out."""
 
@@ -43,6 +41,8 @@ class HmcState(NamedTuple):
     step: np.ndarray
     angle: float
     """How far a trajectory turns. A quarter turn gives an independent draw from a standard normal."""
+    target: float
+    """The acceptance rate that the step adapts towards."""
 
 
 @entry
@@ -73,7 +73,7 @@ def _copy(source: np.ndarray, target: np.ndarray) -> None:
             target[row, j] = source[row, j]
 
 
-@inline
+@section
 def move_u(
     rng: Rng, likelihood: Likelihood, rows: Rows, core: Core, state: HmcState, current: float, rate: float
 ) -> float:
@@ -109,14 +109,14 @@ def move_u(
     state.tally[0].trajectories += 1
     # No step is short enough to avoid the edge of a bounded link's support, so crossing it counts for less.
     feedback = chance if proposed > -np.inf else 0.5
-    state.step[0] = min(state.step[0] * math.exp(rate * (feedback - TARGET_ACCEPTANCE)), LARGEST_STEP)
+    state.step[0] = min(state.step[0] * math.exp(rate * (feedback - state.target)), 4 * state.angle)
     if uniform(rng) < chance:
         _copy(trial, state.point)
         return proposed
     return current
 
 
-@inline
+@section
 def move_theta(
     rng: Rng, likelihood: Likelihood, rows: Rows, core: Core, proposal: Proposal, state: HmcState, current: float
 ) -> None:

@@ -7,9 +7,9 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import cache, partial
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
-from numba import typeof, types
+from numba import njit, typeof, types
 from numba.core import event
 from numba.core.registry import CPUDispatcher
 from numba.extending import register_jitable
@@ -54,8 +54,8 @@ class Kernel(CPUDispatcher):
             Kernel.seconds_compiling = before + time.perf_counter() - start
 
     def bind(self, *args: object) -> Callable[[], Any]:
-        """This kernel with its arguments fixed. Their types are checked once, which makes each call cheap."""
-        return partial(self.compile(tuple(typeof(arg) for arg in args)), *args)
+        """This kernel with its arguments fixed."""
+        return partial(self, *args)
 
 
 class _Notice(event.Listener):
@@ -85,6 +85,11 @@ def inline_sum[F: Callable[..., Any]](function: F) -> F:
     return register_jitable(forceinline=True, fastmath=_SUMS_IN_ANY_ORDER, **_OPTIONS)(function)
 
 
+def section[F: Callable[..., Any]](function: F) -> F:
+    """A part of one kernel, named for the reader. It is pasted in before compiling, so it is not compiled twice."""
+    return cast(F, njit(inline="always")(function))
+
+
 def kernel(function: Callable[..., Any]) -> Kernel:
     """A compiled function that only other compiled functions call."""
     return Kernel(function, fastmath=_SUMS_IN_ANY_ORDER, no_cpython_wrapper=True)
@@ -99,4 +104,6 @@ def pointer(function: Callable[..., Any], signature: tuple) -> Any:
     """Compile `function` so that it can be passed to a kernel, which then need not be compiled again for it."""
     compiled = Kernel(function, fastmath=_EXACT, no_cfunc_wrapper=False)
     compiled.compile(signature)
-    return types.CompileResultWAP(compiled.overloads[signature])
+    address = types.CompileResultWAP(compiled.overloads[signature])
+    address._numba_type_ = typeof(address)  # spares numba from working it out at every call
+    return address
