@@ -167,6 +167,7 @@ DAYS = pd.date_range("2024-01-01", periods=12)
         ("y ~ (t | g)", ["1", "2", "3"] * 4, "numbers as text"),
         ("y ~ scale(t)", ["1", "2", "3"] * 4, "t is not numeric"),
         ("y ~ t", ["no", "yes", "yes "] * 4, "differ only in spaces"),
+        ("y ~ (1 | t)", ["Côte", "Co\u0302te", "Rhône"] * 4, "Unicode form"),
         ("y ~ t", DAYS, "'t' holds dates"),
         ("y ~ t", DAYS.date, "'t' holds dates"),
         ("y ~ t", DAYS - DAYS[0], "'t' holds dates"),

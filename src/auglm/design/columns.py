@@ -160,7 +160,7 @@ def _read(series: pd.Series, name: str) -> tuple[Column, np.ndarray | None]:
         plain = series.array.__arrow_array__().to_pandas()
         return _read(plain if arrow.ordered else plain.astype(object).astype("category"), name)  # type: ignore[union-attr]
     try:
-        codes, found = pd.factorize(series.array)
+        codes, found = pd.factorize(series)
         distinct = np.asarray(found, dtype=object)
     except (TypeError, NotImplementedError):
         raise ValueError(f"The column {name!r} must have one number or label in each row, not a list.") from None

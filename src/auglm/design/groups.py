@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from auglm.design.arrays import GroupTerm
+from auglm.design.disguises import refuse_lookalikes
 from auglm.design.factors import Factor, as_factor
 from auglm.design.limits import check_size
 from auglm.design.matrices import Layout, lay_out
@@ -101,6 +102,8 @@ def _unused(name: str, taken: Collection[str]) -> str:
 
 def _learn(factor: Term, variables: Variables) -> tuple[Grouping, np.ndarray]:
     parts = [as_factor(variables.column(node)).used() for node in factor]
+    for part, node in zip(parts, factor, strict=True):
+        refuse_lookalikes(part, node)
     if len(parts) == 1:
         codes, levels = parts[0].codes.copy(), parts[0].levels
         cells = [Factor(np.arange(len(levels)), levels)]

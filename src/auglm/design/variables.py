@@ -1,6 +1,5 @@
 """The variables of a formula on one set of rows: columns, and the functions of them that a formula may call."""
 
-import re
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
@@ -11,6 +10,7 @@ import pandas as pd
 
 from auglm.design import bases
 from auglm.design.columns import Column
+from auglm.design.disguises import refuse_disguised, refuse_lookalikes
 from auglm.design.expressions import CONSTANTS, FUNCTIONS, Evaluator, Live, Value, bind
 from auglm.design.factors import FACTOR_FUNCTIONS, Contrast, Factor, arrange, as_factor
 from auglm.design.limits import check_size
@@ -46,14 +46,6 @@ _SETTINGS: dict[str, Callable[..., Any]] = {
     "Sum": lambda omit=None: Contrast("Sum", omit),
 }
 _MISPLACED = {"offset": "as a term of its own", **dict.fromkeys(["cbind", "p"], "as the whole response")}
-
-_NUMBER_TEXT = re.compile(r"[-+−(]?[$€£¥]?\s?[-+−]?[.,]?\d[\d.,'’\s]*([eE][-+]?\d+)?\s?[%$€£)]?")
-_MONTH = r"(\d{1,2}|(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*)"
-_DATE_TEXT = re.compile(
-    rf"(\d{{4}}[-/.]\d\d?[-/.]\d\d?|(\d\d?[-/. ]{_MONTH}|{_MONTH}[-/. ]\d\d?,?)[-/. ]\d\d(\d\d)?)([T ]\d\d?:\d.*)?",
-    re.I,
-)
-_PLACEHOLDERS = frozenset({"na", "n/a", "#n/a", "nan", "null", "missing", "?", "-", "--", "."})
 
 
 @dataclass(frozen=True)
@@ -112,7 +104,8 @@ class Variables(Evaluator):
 
     def _learn(self, value: Column, node: Node) -> Factor:
         factor = as_factor(value).used()
-        _refuse_disguised(factor, node)
+        refuse_disguised(factor, node)
+        refuse_lookalikes(factor, node)
         if len(factor.levels) < 2:
             raise ValueError(
                 f"The factor {label(node)!r} has only one level ({factor.levels[0]!r}) in the rows used, so there is "
@@ -222,34 +215,3 @@ class Variables(Evaluator):
         branches = [Factor(np.zeros(len(self.index), np.intp), (b,)) if isinstance(b, str) else b for b in (yes, no)]
         levels = tuple(sorted({*branches[0].levels, *branches[1].levels}))
         return Factor(np.where(test, branches[0].recoded(levels).codes, branches[1].recoded(levels).codes), levels)
-
-
-def _refuse_disguised(factor: Factor, node: Node) -> None:
-    """Numbers or dates held as text would silently get a coefficient for each distinct value."""
-    if factor.source not in ("text", "dates"):
-        return
-    name, remedy = label(node), f"If it is meant as a factor, write C({node})."
-    sample = [text.strip() for text in factor.levels[:: 1 + len(factor.levels) // 1000]]
-    texts = [text for text in sample if text.lower() not in _PLACEHOLDERS]
-    if factor.source == "dates" or 2 * sum(bool(_DATE_TEXT.fullmatch(text)) for text in texts) > len(texts):
-        raise ValueError(
-            f"The predictor {name!r} holds dates or times ({listing(factor.levels, 2)}). Convert it to a number, "
-            f"such as days since the start. {remedy}"
-        )
-    numbers = [text for text in texts if _NUMBER_TEXT.fullmatch(text)]
-    # A few whole numbers beside a word, as in "0", "1", "2", "3+", are an honest factor.
-    measured = len(numbers) >= 10 or not all(text.isdigit() for text in numbers)
-    if numbers and (len(numbers) == len(texts) or (measured and 2 * len(numbers) > len(texts))):
-        strays = [text for text in sample if not _NUMBER_TEXT.fullmatch(text)]
-        beside = f", beside {listing(map(repr, strays), 3)}" if strays else ""
-        raise ValueError(
-            f"The predictor {name!r} holds numbers as text ({listing(map(repr, numbers), 3)}{beside}). Convert it, as "
-            f"with pandas.to_numeric, or with decimal=',' or na_values= when reading the file. {remedy}"
-        )
-    trimmed: dict[str, str] = {}
-    for text in factor.levels:
-        if (twin := trimmed.setdefault(text.strip(), text)) != text:
-            raise ValueError(
-                f"The predictor {name!r} has the levels {twin!r} and {text!r}, which differ only in spaces. "
-                f"Trim them with .str.strip(), or write C({node}) to keep them apart."
-            )
