@@ -27,7 +27,8 @@ class HmcBlock(Block):
         super().__init__(system, lay_out(system, predictors, factors), system.offset)
         self.step, self.angle = 1.0, QUARTER_TURN
         # Rejections fall mostly in the tails. With groups, u mixes faster than theta anyway, so steps may be bolder.
-        self.target = 0.85 if len(self.layout.theta_index) else 0.93
+        # Against a bound, a trajectory may also end outside, which only very short steps would prevent.
+        self.target = 0.85 if len(self.layout.theta_index) or system.family.is_bounded else 0.93
 
     @property
     def cost(self) -> float:
@@ -84,6 +85,7 @@ class HmcBlock(Block):
             step=np.array([self.step]),
             angle=self.angle,
             target=self.target,
+            bounded=self.system.family.is_bounded,
         )
         transitions = run_split_hmc.bind(rng, self.system.likelihood, rows, core, proposal, state, trace)
 
@@ -95,7 +97,7 @@ class HmcBlock(Block):
 
     def learn(self, visits: list[Visit]) -> None:
         super().learn(visits)
-        self.step = math.exp(np.mean([math.log(visit.state.step[0]) for visit in visits]))
+        self.step = max(math.exp(np.mean([math.log(visit.state.step[0]) for visit in visits])), 1e-8)
 
     def _around(self, position: np.ndarray) -> tuple[np.ndarray, Callable[[np.ndarray], tuple[float, np.ndarray]]]:
         """u at this position, and the function from any u to the log-density and b there."""

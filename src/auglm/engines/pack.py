@@ -135,7 +135,7 @@ class _Packer:
         root, student = prior.root @ T, prior.student_rows
         gaussian = root.T @ np.column_stack([root, prior.shift - prior.root @ origin])
         student = np.column_stack([student[:, :p] @ T, student[:, p] - student[:, :p] @ origin, student[:, p + 1]])
-        self.coefficients.append(Coefficients(m, row, self.size, gaussian, student))
+        self.coefficients.append(Coefficients(m, row, self.size, gaussian, student, T))
         self.bases.append(_Basis(component.name("coefficients"), self.size, origin, T))
         self.size += p
 

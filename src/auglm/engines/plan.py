@@ -30,7 +30,8 @@ def choose(specification: Specification) -> tuple[str, str]:
     if is_conjugate(specification, specification.family.scheme):
         # A conjugate sweep factorises the coefficients' precision a few times, where split HMC visits the rows.
         design = specification.rows.mean
-        if design.groups or len(design.columns) ** 2 < 10 * len(specification.rows):
+        p, n = len(design.columns), len(specification.rows)
+        if design.groups or not 10 * p < n < p**2 / 10:
             return "gibbs", "the model is conjugate"
         return "split_hmc", "with so many coefficients, it is faster than conjugate sweeps"
     return "split_hmc", "it mixes well where augmentation is slow or does not exist"

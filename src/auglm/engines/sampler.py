@@ -68,7 +68,8 @@ class Sampler:
 
     def _find_mode(self, position: np.ndarray) -> None:
         rounds, climbers = 1, self.hmc
-        if self.system.family.auxiliary and (self.system.effects or self.gibbs):
+        flexible = self.system.effects or 4 * self.system.first_theta > self.system.y.shape[1]
+        if self.system.family.auxiliary and (flexible or self.gibbs):
             # Their joint mode can be a spike, where the effects fit every row and the dispersion vanishes.
             rounds, climbers = 2, self._hmc_blocks(self.main) + self._hmc_blocks([1])
         for _ in range(rounds + (len(self.hmc) > 1)):

@@ -19,6 +19,8 @@ class Coefficients(NamedTuple):
     """[precision | linear term]."""
     student: np.ndarray
     """As in `kernels.prior.Priors`."""
+    basis: np.ndarray | None = None
+    """Turns these entries into the model's own coefficients, less a constant, if they differ."""
 
     @property
     def size(self) -> int:

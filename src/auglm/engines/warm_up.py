@@ -4,9 +4,9 @@ import math
 
 import numpy as np
 
+from auglm.engines.mixing import autocorrelation_time
 from auglm.engines.sampler import Chain, Sampler
 from auglm.engines.threads import Threads
-from auglm.numerics.convergence import effective_size
 
 # Each window's length for one of four chains, and the rate at which step sizes adapt in it.
 _WITHOUT_THETA = ((15, 1.0), (25, 0.5), (25, 0.2))
@@ -16,7 +16,6 @@ _TRIAL = (100, 0.05)
 
 _AIMED_AUTOCORRELATION_TIME = 2.0
 MOST_REPEATS = 64
-_MOST_WATCHED_EFFECTS = 24
 
 
 def warm_up(sampler: Sampler, chains: list[Chain], tune: int | None, threads: Threads) -> None:
@@ -31,7 +30,7 @@ def warm_up(sampler: Sampler, chains: list[Chain], tune: int | None, threads: Th
         draws = _window(sampler, chains, *trial, threads)
         if sampler.has_latents:  # the textbook samplers keep every sweep
             return
-        excess = _autocorrelation_time(sampler, draws) / _AIMED_AUTOCORRELATION_TIME
+        excess = autocorrelation_time(sampler.system, draws, harmless=_AIMED_AUTOCORRELATION_TIME) / _AIMED_AUTOCORRELATION_TIME
         sampler.refit_proposals(np.concatenate([earlier, earlier := draws.reshape(-1, draws.shape[2])]))
         # A short trial cannot measure slow mixing, which may also mean that the chains are still on their way.
         if excess < 2.5 or sampler.repeats == MOST_REPEATS or not attempts_left:
@@ -60,23 +59,3 @@ def _window(sampler: Sampler, chains: list[Chain], length: int, rate: float, thr
 def _settled(draws: np.ndarray) -> np.ndarray:
     """The chains' draws in one list, less the first few of each."""
     return draws[:, draws.shape[1] // (2 if draws.shape[1] < 25 else 5) :].reshape(-1, draws.shape[2])
-
-
-def _autocorrelation_time(sampler: Sampler, draws: np.ndarray) -> float:
-    """Draws per effective draw, for the slowest of the coefficients, theta and a spread of group effects."""
-    system, (chains, length, size) = sampler.system, draws.shape
-    if length < 10:
-        return 1.0
-    watched = [np.arange(system.first_theta, size), *(c.first + np.arange(c.size) for c in system.coefficients)]
-    for effects in system.effects:
-        levels = system.levels[effects.factor]
-        some = np.arange(0, levels, -(-levels * effects.k // _MOST_WATCHED_EFFECTS))
-        watched.append((effects.first + effects.stride * some[:, None] + np.arange(effects.k)).ravel())
-    x = np.moveaxis(draws[..., np.concatenate(watched)], -1, 0)
-    x = x - x.mean(axis=(1, 2), keepdims=True)
-    x = np.concatenate([x, np.abs(x)])  # the spread must mix as well as the mean
-    x -= x.mean(axis=(1, 2), keepdims=True)
-    # Among many parameters, some look slow by chance. The first autocorrelation is the steadier guide to that.
-    lag_one = np.einsum("pcd,pcd->p", x[..., 1:], x[..., :-1]) / (np.einsum("pcd,pcd->p", x, x) + 1e-300)
-    slow = lag_one - math.sqrt(2 * math.log(len(x)) / (chains * length)) > 0.25
-    return chains * length / effective_size(x[slow]).min() if slow.any() else _AIMED_AUTOCORRELATION_TIME

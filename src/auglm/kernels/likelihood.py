@@ -2,7 +2,8 @@
 
 A likelihood is a compiled function `(y, first, size, eta, log_p, score)`. For the `size` rows from `first` on, it
 reads the response statistics `y[:, first + i]` and the linear predictors `eta[:, i]`, and writes the log-density
-`log_p[i]` (less any constant) and its derivatives `score[:, i]`. Outside the support, the log-density is NaN.
+`log_p[i]` (less any constant) and its derivatives `score[:, i]`. Outside the support, the log-density is NaN;
+beyond the edge of a bounded link, the score also points back inside so strongly that it drowns every other row's.
 """
 
 from collections.abc import Callable
@@ -13,10 +14,12 @@ import numpy as np
 from numba import types
 
 from auglm.numerics.jit import pointer
+from auglm.numerics.special import select
 
 type Likelihood = Callable[[np.ndarray, int, int, np.ndarray, np.ndarray, np.ndarray], None]
 
 VECTOR, MATRIX = types.float64[::1], types.float64[:, ::1]
+_DROWNING = 1e50
 
 
 @cache
@@ -25,7 +28,9 @@ def compile_likelihood(function: Likelihood) -> Likelihood:
 
 
 @cache
-def likelihood_of_rows(row: Callable[..., Any], link: Callable[..., Any], predictors: int, shared: bool) -> Likelihood:
+def likelihood_of_rows(
+    row: Callable[..., Any], link: Callable[..., Any], predictors: int, shared: bool, bounded: bool
+) -> Likelihood:
     """`row(y0, y1, link(eta0), eta1)` gives (log-density, d/d eta0, d/d eta1).
 
     When all rows share the second predictor, the compiler moves the work on it out of the loop.
@@ -36,7 +41,10 @@ def likelihood_of_rows(row: Callable[..., Any], link: Callable[..., Any], predic
         eta0, eta1, score0, score1 = eta[0], eta[predictors - 1], score[0], score[predictors - 1]
         common = eta1[0]
         for i in range(size):
-            log_p[i], score0[i], second = row(y0[i], y1[i], link(eta0[i]), common if shared else eta1[i])
+            value, score_mean, second = row(y0[i], y1[i], link(eta0[i]), common if shared else eta1[i])
+            if bounded and np.isnan(value):
+                score_mean, second = select(eta0[i] > 0, -_DROWNING, _DROWNING), 0.0
+            log_p[i], score0[i] = value, score_mean
             if predictors == 2:
                 score1[i] = second
 

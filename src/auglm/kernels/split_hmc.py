@@ -43,6 +43,7 @@ class HmcState(NamedTuple):
     """How far a trajectory turns. A quarter turn gives an independent draw from a standard normal."""
     target: float
     """The acceptance rate that the step adapts towards."""
+    bounded: bool
 
 
 @entry
@@ -79,6 +80,7 @@ def move_u(
 ) -> float:
     """u | theta: rotate (u, momentum) exactly, with kicks from the force in between. Returns the new `log_joint`."""
     trial, v, size = state.trial, state.momentum, len(state.momentum)
+    u, force = trial[U], trial[FORCE]
     _copy(state.point, trial)
     for j in range(size):
         v[j] = normal(rng)
@@ -92,24 +94,23 @@ def move_u(
     cos, sin = math.cos(step), math.sin(step)
     kick = sin / (1 + cos)  # tan(step/2) rather than step/2: a constant force is then integrated exactly
 
-    proposed = current
+    proposed, push = current, kick
     for _ in range(steps):
         for j in range(size):
-            u_j, v_j = trial[U, j], v[j] + kick * trial[FORCE, j]
-            trial[U, j], v[j] = cos * u_j + sin * v_j, cos * v_j - sin * u_j
+            u_j, v_j = u[j], v[j] + push * force[j]
+            u[j], v[j] = cos * u_j + sin * v_j, cos * v_j - sin * u_j
         proposed = log_joint(likelihood, rows, core, state.tile, trial, True)
-        state.tally[0].gradients += 1
-        if not proposed > -np.inf:
+        if proposed > -np.inf:
+            push = 2 * kick  # the end of this step and the start of the next
+        elif state.bounded:  # outside, the force is the normal to the edge, and the momentum is reflected in it
+            push = -2 * dot(v, force, size) / dot(force, force, size)
+        else:
             break
-        for j in range(size):
-            v[j] += kick * trial[FORCE, j]
+    for j in range(size):
+        v[j] += kick * force[j]
 
     chance = acceptance(energy + proposed - 0.5 * dot(v, v, size))
-    state.tally[0].acceptance += chance
-    state.tally[0].trajectories += 1
-    # No step is short enough to avoid the edge of a bounded link's support, so crossing it counts for less.
-    feedback = chance if proposed > -np.inf else 0.5
-    state.step[0] = min(state.step[0] * math.exp(rate * (feedback - state.target)), 4 * state.angle)
+    state.step[0] = min(state.step[0] * math.exp(rate * (chance - state.target)), 4 * state.angle)
     if uniform(rng) < chance:
         _copy(trial, state.point)
         return proposed

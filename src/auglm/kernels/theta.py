@@ -16,8 +16,8 @@ from auglm.numerics.variates import Rng, normal, uniform
 ENTRY = np.dtype([(name, float) for name in ("centre", "power", "mean", "step", "z")])
 INDEPENDENT = -1
 
-TALLY = np.dtype([(name, float) for name in ("acceptance", "trajectories", "gradients", "jumps", "jumps_tried")])
-"""Running totals, from which warm-up tunes the moves."""
+TALLY = np.dtype([(name, float) for name in ("jumps", "jumps_tried")])
+"""How many independent moves were accepted and tried, from which warm-up sets how many to make."""
 
 
 class Proposal(NamedTuple):

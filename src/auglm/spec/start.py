@@ -12,7 +12,7 @@ def starting_coefficients(specification: Specification, component: Component) ->
     level[0] = component.prior.centre
     beta = np.linalg.lstsq(span.root / span.scales, level, rcond=1e-10)[0] / span.scales
     lower, upper = specification.family.bounds
-    if component.parameter or lower == -np.inf:
+    if component.parameter or not specification.family.is_bounded:
         return beta
     counted = specification.outcome.trials > 0
     X, offset = design.X[counted], design.offset[counted]

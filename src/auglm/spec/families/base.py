@@ -86,8 +86,10 @@ class Family:
     def numbers(self, response: Response) -> np.ndarray:
         if response.levels is None or response.levels == ("False", "True"):
             return response.values
+        words_first = sorted(response.levels, key=lambda level: not np.isnan(pd.to_numeric(level, errors="coerce")))
         raise ValueError(
-            f"The {self.name} family needs numbers, but {response.name} has the levels {listing(response.levels)}. "
+            f"The {self.name} family needs numbers, but {response.name} holds the labels "
+            f"{listing(map(repr, words_first))}. "
             "Convert it with pandas.to_numeric, or use family='bernoulli' or 'categorical'."
         )
 
@@ -140,13 +142,18 @@ class Family:
         """The values that the main predictor may take."""
         return (0.0, np.inf) if self.link.bounded else (-np.inf, np.inf)
 
+    @property
+    def is_bounded(self) -> bool:
+        return self.bounds[0] > -np.inf
+
     def statistics(self, outcome: Outcome) -> np.ndarray:
         """The two numbers per row that `row` and the scheme read, shaped (2, rows)."""
         return np.stack([outcome.y, outcome.trials])
 
     def likelihood(self, shared_auxiliary: bool) -> Likelihood:
         predictors = 2 if self.auxiliary else 1
-        return likelihood_of_rows(type(self).row, self.link.compiled, predictors, shared_auxiliary and predictors == 2)
+        shared = shared_auxiliary and predictors == 2
+        return likelihood_of_rows(type(self).row, self.link.compiled, predictors, shared, self.is_bounded)
 
     def log_constant(self, outcome: Outcome) -> np.ndarray | float:
         """The part of each row's log-density that no parameter touches."""

@@ -1,0 +1,66 @@
+"""The kept draws of a compiled sampler, as they fill up."""
+
+import copy
+
+import numpy as np
+
+from auglm.engines.sampler import Chain, Sampler
+from auglm.engines.threads import Threads
+from auglm.numerics.blas import single_threaded_blas
+
+_BATCH_COST = 1e9  # about a tenth of a second
+MOST_BYTES = 16 * 2**30
+
+
+class Draws:
+    def __init__(self, sampler: Sampler, chains: int, length: int, keep_latent: bool) -> None:
+        system = sampler.system
+        shapes = (chains, length, len(system.start)), (chains, length, len(sampler.main) * keep_latent, system.y.shape[1])
+        if (needed := 8 * sum(np.prod(shape, dtype=float) for shape in shapes)) > MOST_BYTES:
+            raise ValueError(
+                f"These draws would take {needed / 2**30:,.0f} GiB, and the limit is {MOST_BYTES // 2**30} GiB. "
+                f"Keep fewer draws, with thin= if need be{', or leave out keep_latent' * keep_latent}."
+            )
+        self.positions, self.latents = map(np.empty, shapes)
+        self.length, self.finished = length, [0] * chains
+
+    def fill(self, sampler: Sampler, chains: list[Chain], threads: Threads) -> None:
+        """The chains advance together in short batches, so that Ctrl-C finds them level.
+
+        Batches are sized by counting operations, not by the clock, so that the draws depend on the seed alone.
+        """
+        cost = sampler.cost * sampler.repeats
+        batch = min(max(4, int(_BATCH_COST / cost)), self.length)
+
+        def advance(c: int) -> None:
+            rows = slice(self.finished[c], self.finished[c] + batch)
+            latents = self.latents[c, rows] if self.latents.size else None
+            progress = sampler.advance(chains[c], self.positions[c, rows], threads.stop, latents=latents)
+            self.finished[c] += progress.finished
+
+        threads.bar.begin("Sampling", len(chains) * self.length)
+        while min(self.finished) < self.length:
+            threads.map(advance, range(len(chains)), batch * cost)
+            threads.bar.update(sum(self.finished) - threads.bar.count)
+
+    def thin_by_half(self) -> None:
+        """Make room to go on for as long again, keeping every other draw."""
+        kept = self.length // 2
+        for chain in self.positions:
+            chain[:kept] = chain[self.length % 2 + 1 :: 2]
+        self.finished = [kept] * len(self.finished)
+
+    def take(self, c: int, part: "Draws") -> None:
+        """Finish chain c with draws made elsewhere."""
+        rows = slice(self.finished[c], None)
+        self.positions[c, rows], self.latents[c, rows] = part.positions[0], part.latents[0]
+        self.finished[c] = self.length
+
+
+@single_threaded_blas()
+def draw_apart(sampler: Sampler, chain: Chain, length: int, keep_latent: bool) -> tuple[Chain, Draws]:
+    """One chain as a task. It works on a copy, so that it gives the same result if it has to run again."""
+    chain, part = copy.deepcopy(chain), Draws(sampler, 1, length, keep_latent)
+    with Threads(cores=1, progressbar=False) as threads:
+        part.fill(sampler, [chain], threads)
+    return chain, part
