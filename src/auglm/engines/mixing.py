@@ -9,6 +9,7 @@ from auglm.numerics.convergence import effective_size
 
 _MOST_EFFECTS = 16
 _LEAST_DRAWS = 10
+_BATCH = 50
 
 
 def autocorrelation_time(system: System, draws: np.ndarray, harmless: float) -> float:
@@ -29,6 +30,9 @@ def autocorrelation_time(system: System, draws: np.ndarray, harmless: float) -> 
     # Among many parameters, some look slow by chance. The first autocorrelation is the steadier guide to that.
     lag_one = np.vecdot(x[:, 1:], x[:, :-1]) / (np.vecdot(x, x) + 1e-300)
     slow = lag_one - math.sqrt(2 * math.log(len(x)) / x.shape[1]) > 0.8 * (harmless - 1) / (harmless + 1)
+    if length >= 4 * _BATCH:  # long enough to show a slow drift under fast noise
+        means = x[:, : x.shape[1] // _BATCH * _BATCH].reshape(len(x), -1, _BATCH).mean(axis=2)
+        slow |= _BATCH * means.var(axis=1) > 0.7 * harmless * np.vecdot(x, x) / x.shape[1]
     return x.shape[1] / effective_size(x[slow].reshape(-1, chains, length)).min() if slow.any() else harmless
 
 
