@@ -4,9 +4,10 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from auglm import datasets
-from auglm.fit import Fit
+from auglm.fit import Fit, compare
 from auglm.model import Model
 from auglm.posterior.diagnostics import ConvergenceWarning
+from auglm.posterior.predict import OutOfRangeWarning
 from auglm.random import polya_gamma, truncated_normal
 from auglm.spec.identification import IdentificationWarning
 from auglm.spec.prior import Prior
@@ -21,7 +22,9 @@ __all__ = [
     "Fit",
     "IdentificationWarning",
     "Model",
+    "OutOfRangeWarning",
     "Prior",
+    "compare",
     "datasets",
     "polya_gamma",
     "truncated_normal",

@@ -1,20 +1,256 @@
-"""A fitted model."""
+"""A fitted model. Its methods only pass the draws on, and import xarray, ArviZ and matplotlib when first needed."""
 
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from os import PathLike
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
 import pandas as pd
 
+from auglm.design import Groups, evaluate
+from auglm.display.fits import fit_as_html, fit_as_text
+from auglm.engines.settings import Seed, seed_sequence
+from auglm.messages import unknown
+from auglm.posterior import checks, pointwise
+from auglm.posterior.averages import Averages
+from auglm.posterior.parameters import Names, Parameters
+from auglm.posterior.predict import Prediction, target, thinned
+from auglm.posterior.predictors import LinearPredictors
+from auglm.posterior.summary import ratios, summarise, weigh_claims
+from auglm.posterior.tables import Table
 from auglm.spec.run import Run
-from auglm.spec.specification import Specification
+
+if TYPE_CHECKING:
+    import xarray as xr
+    from arviz_stats.utils import ELPDDataLOO
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+    from auglm.model import Model
+
+
+def generator(random_seed: Seed) -> np.random.Generator:
+    return np.random.default_rng(seed_sequence(random_seed))
 
 
 class Fit:
-    def __init__(self, specification: Specification, run: Run) -> None:
-        self._specification, self._run = specification, run
+    """Posterior draws from `Model.fit()` or `auglm.load()`, and the questions that they answer.
+
+    Intervals are equal-tailed and hold `prob` of the posterior. Wherever `groups` appears, "known" reads each row's
+    groups and draws any unseen one from the fitted population, "new" puts all rows in one unseen group, and "none"
+    leaves the group effects out.
+    """
+
+    def __init__(self, model: "Model", run: Run) -> None:
+        self._model, self._specification, self._run = model, model._specification, run
+        self._parameters = Parameters(self._specification, run.posterior)
+
+    @property
+    def model(self) -> "Model":
+        """The model that was fitted."""
+        return self._model
+
+    @property
+    def sampler(self) -> str:
+        """The sampler that ran: "gibbs", "split_hmc", "nuts" or "nutpie"."""
+        return self._run.sampler
+
+    @cached_property
+    def idata(self) -> "xr.DataTree":
+        """The draws as ArviZ takes them, with the same variables, dims and coords from every sampler."""
+        from auglm.posterior.datatree import build_idata
+
+        return build_idata(self._specification, self._run)
+
+    def extend_idata(self, *groups: str, random_seed: Seed = None) -> "xr.DataTree":
+        """Add "posterior_predictive", "log_likelihood" or "prior_predictive" (with "prior") to `idata`, and return it.
+
+        Each has a value for every draw and row. With no names, it adds the first two.
+        """
+        from auglm.posterior.extra_groups import ON_REQUEST
+
+        rng, found = generator(random_seed), {}
+        for group in groups or ("posterior_predictive", "log_likelihood"):
+            if not isinstance(group, str) or group not in ON_REQUEST:
+                raise unknown("group", group, ON_REQUEST)
+            found |= ON_REQUEST[group](self._specification, self._run.posterior, rng)
+        for name, dataset in found.items():
+            self.idata[name] = dataset
+        return self.idata
+
+    # Parameters
 
     def draws(self) -> pd.DataFrame:
-        import numpy as np
+        """One column for each scalar parameter, group effects included, indexed by (chain, draw)."""
+        return self._parameters.frame()
 
-        arrays = [self._run.posterior[v.name] for v in self._specification.variables]
-        chains, draws = arrays[0].shape[:2]
-        index = pd.MultiIndex.from_product([range(chains), range(draws)], names=["chain", "draw"])
-        labels = [label for v in self._specification.variables for label in v.labels]
-        return pd.DataFrame(np.hstack([a.reshape(chains * draws, -1) for a in arrays]), index, labels)
+    def summary(self, parameters: Names = None, *, group_effects: bool = False, prob: float = 0.95) -> pd.DataFrame:
+        """Mean, sd, median, interval, bulk and tail ESS, and R-hat.
+
+        `parameters` picks labels, terms, variables of `idata`, or expressions as `derive` takes them. Without it,
+        there is a row for every parameter but the individual group effects, which `group_effects` adds.
+        """
+        return summarise(self._parameters, parameters, group_effects, prob)
+
+    def hypothesis(self, claims: str | Sequence[str], *, prob: float = 0.95) -> pd.DataFrame:
+        """The probability and odds of each claim, such as `"z > 0"` or `"0 < z < 1 & sigma > 2"`.
+
+        For a single comparison, `estimate` and the interval are the median and quantiles of left minus right.
+        """
+        return weigh_claims(self._parameters, claims, prob)
+
+    def derive(self, expression: str) -> "xr.DataArray":
+        """A function of the parameters in each draw, such as ``"-z / (2 * `I(z**2)`)"``, with dims (chain, draw)."""
+        from auglm.posterior.datatree import labelled
+
+        return labelled(evaluate(expression, self._parameters), expression)
+
+    def ratios(self, *, prob: float = 0.95) -> pd.DataFrame:
+        """exp(slope): odds ratios under a logit link, rate ratios under a log link, hazard ratios under cloglog."""
+        return ratios(self._parameters, prob)
+
+    # Predictions
+
+    def predict(
+        self,
+        data: Any = None,
+        kind: str = "mean",
+        *,
+        groups: Groups = "known",
+        draws: int | None = None,
+        random_seed: Seed = None,
+    ) -> "xr.DataArray":
+        """Predictions with dims (chain, draw, row), where `row` has the index of `data`.
+
+        Parameters
+        ----------
+        data
+            New rows; by default the training rows.
+        kind
+            "linear" for the linear predictor, "mean" for the expected response (a probability, for a binomial),
+            "response" for new responses, or the name of the family's other parameter. For a categorical response
+            the first two have a `class` dim, and responses are positions in the attribute `classes`.
+        groups
+            "known", "new" or "none".
+        draws
+            Use only this many draws from each chain.
+        random_seed
+            For new responses and the effects of unseen groups.
+        """
+        from auglm.posterior.datatree import labelled, responses, spaced
+
+        prediction = self._prediction(data, kind, groups, draws, random_seed)
+        values, index = prediction.whole(), prediction.rows.index
+        if kind == "response":
+            return spaced(responses(values, self._specification, index), self._parameters.shape[1])
+        return spaced(labelled(values, kind, index, prediction.classes), self._parameters.shape[1])
+
+    def predict_intervals(
+        self,
+        data: Any = None,
+        kind: str = "mean",
+        *,
+        groups: Groups = "known",
+        prob: float = 0.95,
+        draws: int | None = None,
+        random_seed: Seed = None,
+    ) -> pd.DataFrame:
+        """The mean, sd, median and interval of `predict` for each row. It holds only a few rows' draws at a time."""
+        return self._prediction(data, kind, groups, draws, random_seed).intervals(prob)
+
+    def _prediction(self, data: Any, kind: str, groups: Groups, draws: int | None, random_seed: Seed) -> Prediction:
+        where = target(self._specification, data, groups, with_trials=kind == "response")
+        return Prediction(self._specification, thinned(self._run.posterior, draws), where, kind, generator(random_seed))
+
+    def marginal_effects(
+        self,
+        columns: Names = None,
+        data: Any = None,
+        *,
+        groups: Groups = "known",
+        prob: float = 0.95,
+        random_seed: Seed = None,
+    ) -> pd.DataFrame:
+        """How the mean response changes with each data column, through all its terms, averaged over the rows.
+
+        A number gets its slope. A factor, or a column of 0s and 1s, gets each level's difference from the first.
+        """
+        return self._averages(data, groups, random_seed).marginal_effects(columns, prob)
+
+    def contrast(
+        self,
+        first: Mapping[str, Any],
+        second: Mapping[str, Any],
+        data: Any = None,
+        *,
+        groups: Groups = "known",
+        prob: float = 0.95,
+        random_seed: Seed = None,
+    ) -> pd.DataFrame:
+        """The average response with every row set to `first` and to `second`, their difference and their ratio.
+
+        Each sets some columns, as in `fit.contrast({"dose": 2}, {"dose": 0})`. The rest keep their values.
+        """
+        return self._averages(data, groups, random_seed).contrast(first, second, prob)
+
+    def _averages(self, data: Any, groups: Groups, random_seed: Seed) -> Averages:
+        return Averages(self._specification, self._run.posterior, data, groups, generator(random_seed))
+
+    # Checks
+
+    def log_likelihood(
+        self, data: Any = None, *, groups: Groups = "known", draws: int | None = None, random_seed: Seed = None
+    ) -> "xr.DataArray":
+        """The log-density of each training row, or of each row of `data`, with dims (chain, draw, row)."""
+        from auglm.posterior.datatree import labelled, spaced
+
+        specification = self._specification
+        rows, key = target(specification, data, groups).rows, int(generator(random_seed).integers(2**63))
+        predictors = LinearPredictors(specification, thinned(self._run.posterior, draws), rows, key)
+        outcome = specification.outcome if data is None else pointwise.new_outcome(specification, data, groups, rows)
+        values = pointwise.log_likelihood(specification.family, predictors, outcome)
+        return spaced(labelled(values, specification.response_name, rows.index), self._parameters.shape[1])
+
+    def loo(self) -> "ELPDDataLOO":
+        """Leave-one-out cross-validation by Pareto smoothed importance sampling, as ArviZ's own result."""
+        from auglm.posterior.elpd import loo
+
+        return loo(self._parameters)
+
+    def r2(self, *, prob: float = 0.95) -> pd.DataFrame:
+        """Bayesian R²: the variance of the fitted means, as a share of that plus the model's residual variance."""
+        return Table.describing(checks.r2(self._specification, self._run.posterior)[None], ["R2"], prob)
+
+    def check_dispersion(self, *, draws: int | None = 250, random_seed: Seed = None) -> checks.Dispersion:
+        """Whether the data vary more or less than data simulated from `draws` of each chain.
+
+        The result has `ratio`, `probability`, `verdict` and `plot()`.
+        """
+        return checks.dispersion(self._specification, thinned(self._run.posterior, draws), generator(random_seed))
+
+    # PLOTS
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """Write the fit, with its training rows and all of `idata`, to one netCDF file for `auglm.load` or ArviZ."""
+        from auglm.storage import save
+
+        save(path, self._specification, self._run, self.idata)
+
+    def __repr__(self) -> str:
+        return fit_as_text(self._specification, self._run, self.summary())
+
+    def _repr_html_(self) -> str:
+        return fit_as_html(self._specification, self._run, self.summary())
+
+
+def compare(fits: Mapping[str, Any], method: str = "stacking") -> pd.DataFrame:
+    """Rank models of the same rows by expected log predictive density, in ArviZ's table.
+
+    Each value of `fits` is a `Fit`, or a result of `fit.loo()` or `model.kfold()`. `method` is that of the weights.
+    """
+    from auglm.posterior.elpd import compare_results
+
+    if not isinstance(fits, Mapping) or len(fits) < 2:
+        raise ValueError("Give two or more fits by name, as in compare({'line': fit1, 'curve': fit2}).")
+    return compare_results({name: fit.loo() if isinstance(fit, Fit) else fit for name, fit in fits.items()}, method)

@@ -5,10 +5,14 @@ from collections.abc import Mapping, Sequence
 from concurrent.futures import Executor
 from typing import TYPE_CHECKING, Any
 
+import pandas as pd
+
 from auglm.design import build_design
+from auglm.display.equations import Description, describe_model
+from auglm.display.markup import as_html, as_latex, as_text
 from auglm.engines import plan
 from auglm.engines.settings import Seed, Settings, seed_sequence
-from auglm.fit import Fit
+from auglm.fit import Fit, generator
 from auglm.numerics.blas import single_threaded_blas
 from auglm.posterior.diagnostics import ConvergenceWarning, convergence_problems
 from auglm.spec.families import get_family
@@ -18,6 +22,7 @@ from auglm.spec.specification import specify
 
 if TYPE_CHECKING:
     import pymc as pm
+    import xarray as xr
 
 
 class Model:
@@ -36,6 +41,8 @@ class Model:
         A `Prior` for any term, coefficient or parameter. The rest get weak defaults, which `print(model)` shows.
     """
 
+    __slots__ = ("_specification",)
+
     def __init__(
         self,
         formula: str | Sequence[str],
@@ -51,6 +58,29 @@ class Model:
             self._specification = specify(build_design(formula, data), chosen, priors or {})
         for note in self._specification.notes:
             warnings.warn(note, IdentificationWarning, stacklevel=2)
+
+    @property
+    def formula(self) -> str | tuple[str, ...]:
+        """The formula, or all of them if there are several."""
+        formulas = self._specification.design.formulas
+        return formulas if len(formulas) > 1 else formulas[0]
+
+    @property
+    def family(self) -> str:
+        """The family's name."""
+        return self._specification.family.name
+
+    @property
+    def link(self) -> str:
+        """The link's name."""
+        return self._specification.family.link.name
+
+    def design_matrix(self, data: Any = None) -> pd.DataFrame:
+        """The main formula's fixed-effects matrix, like R's `model.matrix`, for the training rows or for `data`."""
+        if data is not None:
+            return self._specification.design.new_matrix(data)
+        rows = self._specification.rows
+        return pd.DataFrame(rows.mean.X, rows.index.copy(), list(rows.mean.columns), copy=True)
 
     def fit(
         self,
@@ -97,10 +127,40 @@ class Model:
         run = plan.run(self._specification, sampler, settings)
         if problems := convergence_problems(self._specification, run):
             warnings.warn(problems, ConvergenceWarning, stacklevel=2)
-        return Fit(self._specification, run)
+        return Fit(self, run)
 
     def to_pymc(self) -> "pm.Model":
         """A fresh PyMC model with exactly this posterior, with dims and coords, ready to extend."""
         from auglm.engines.pymc_model import build_pymc_model
 
         return build_pymc_model(self._specification)
+
+    def prior_predictive(self, draws: int = 1000, random_seed: Seed = None) -> "xr.DataTree":
+        """Parameters drawn from the priors, and responses from those, as ArviZ takes them.
+
+        The groups are `prior`, `prior_predictive` and `observed_data`. An improper prior is an error.
+        """
+        import xarray as xr
+
+        from auglm.posterior.datatree import observed_group
+        from auglm.posterior.extra_groups import prior_groups
+
+        groups = prior_groups(self._specification, draws, generator(random_seed))
+        return xr.DataTree.from_dict(groups | {"observed_data": observed_group(self._specification)})
+
+    def to_latex(self) -> str:
+        """The equations and priors as an `aligned` environment."""
+        return as_latex(describe_model(self._specification))
+
+    def _description(self) -> Description:
+        description, (sampler, reason) = describe_model(self._specification), plan.choose(self._specification)
+        return description._replace(notes=[*description.notes, f"fit() runs sampler={sampler!r}: {reason}."])
+
+    def __repr__(self) -> str:
+        return as_text(self._description())
+
+    def _repr_html_(self) -> str:
+        return as_html(self._description())
+
+    def _repr_latex_(self) -> str:
+        return f"$${self.to_latex()}$$"

@@ -1,0 +1,1 @@
+"""A model or a fit in words and equations: as text, HTML and LaTeX."""

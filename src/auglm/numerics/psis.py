@@ -1,0 +1,57 @@
+"""Leave-one-out densities by Pareto smoothed importance sampling, for many rows at once.
+
+Vehtari, Simpson, Gelman, Yao and Gabry (2024), with the generalised Pareto fit of Zhang and Stephens (2009). The
+results agree with ArviZ's, which takes the rows one by one and keeps a weight for each draw and row. Arrays are
+shaped (row, draw).
+"""
+
+import numpy as np
+
+
+@np.errstate(divide="ignore")
+def log_mean_exp(x: np.ndarray) -> np.ndarray:
+    top = np.nan_to_num(x.max(axis=1), neginf=0)
+    return top + np.log(np.exp(x - top[:, None]).mean(axis=1))
+
+
+@np.errstate(all="ignore")
+def smoothed_loo(log_likelihood: np.ndarray, efficiency: float) -> np.ndarray:
+    """Each row's log predictive density without it and with it, and its Pareto k, stacked.
+
+    `efficiency` is the effective sample size per draw. k is NaN where the largest weights are too alike to fit.
+    """
+    log_p = np.array(log_likelihood, order="C")
+    n = log_p.shape[1]
+    m = int(3 * (n / efficiency) ** 0.5 if n * efficiency > 225 else n / 5)
+    log_p.partition(m)
+    least, most = log_p[:, :m].min(axis=1, keepdims=True), log_p.max(axis=1, keepdims=True)
+    weights = np.exp(least - log_p)  # the largest is 1
+    cutoff, body = weights[:, m : m + 1], weights[:, m:].sum(axis=1)
+    tail_log_p = -np.sort(-log_p[:, :m])
+    tail = np.exp(least - tail_log_p)
+
+    k, sigma = _fit_pareto(tail - cutoff)
+    quantiles = cutoff + sigma * np.expm1(-k * np.log1p(-np.arange(0.5, m) / m)) / k
+    smoothed = np.where(np.isfinite(k), np.minimum(quantiles, 1), tail)
+    # Outside the tail, weight times likelihood is the same in every draw.
+    products = np.log(smoothed) + tail_log_p - least
+    total = np.logaddexp(np.log(n - m), log_mean_exp(products) + np.log(m))
+    without = least[:, 0] + total - np.log(body + smoothed.sum(axis=1))
+    within = most[:, 0] + np.log(np.exp(log_p - most).mean(axis=1))
+    return np.array([without, within, np.where(np.isnan(k) & (cutoff < 1e-300), np.inf, k)[:, 0]])
+
+
+def _fit_pareto(excess: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Shape and scale, as columns, from sorted rows. The shape is drawn a little towards 0.5."""
+    m = excess.shape[1]
+    points = 30 + int(m**0.5)
+    quartile = excess[:, [int(m / 4 - 0.5)]]
+    grid = 1 / excess[:, -1:] + (1 - np.sqrt(points / np.arange(0.5, points))) / (3 * quartile)
+    terms = -grid[:, :, None] * excess[:, None]
+    shapes = np.log1p(terms, out=terms).mean(axis=2)
+    profile = m * (np.log(-grid / shapes) - shapes - 1)
+    weights = np.exp(profile - profile.max(axis=1, keepdims=True))
+    theta = (grid * weights).sum(axis=1, keepdims=True) / weights.sum(axis=1, keepdims=True)
+    shape = np.log1p(-theta * excess).mean(axis=1, keepdims=True)
+    shape[quartile <= excess[:, :1]] = np.nan
+    return (m * shape + 5) / (m + 10), -shape / theta

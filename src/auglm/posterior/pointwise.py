@@ -1,0 +1,67 @@
+"""Each row's log-likelihood, and leave-one-out cross-validation from it."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from auglm.design import Groups, Rows
+from auglm.messages import offending_rows
+from auglm.numerics.convergence import effective_size, split
+from auglm.numerics.psis import log_mean_exp, smoothed_loo
+from auglm.posterior.parameters import Parameters
+from auglm.posterior.predict import outside_bounds, room_for
+from auglm.posterior.predictors import LinearPredictors
+from auglm.spec.families.base import Family, Outcome
+from auglm.spec.specification import Specification
+
+
+def new_outcome(specification: Specification, data: Any, groups: Groups, rows: Rows) -> Outcome:
+    """The response in new rows, coded as in the fit."""
+    design, trained = specification.design, specification.outcome
+    response = design.new_response(data, groups)
+    if trained.classes and response.levels is None:  # numbers as classes, of which new rows may have only some
+        numbers = np.array(trained.classes, dtype=float)
+        if not (known := np.isin(response.values, numbers)).all():
+            where = offending_rows(~known, rows.index, response.values)
+            raise ValueError(f"{response.name} has a class that the fit has not seen, in {where}.")
+        return Outcome(np.searchsorted(numbers, response.values).astype(float), np.ones(len(known)), trained.classes)
+    return specification.family.observe(response, rows.index)
+
+
+def log_likelihood_chunks(
+    family: Family, predictors: LinearPredictors, outcome: Outcome
+) -> Iterator[tuple[slice, np.ndarray]]:
+    """Shaped (draw, row). A row has no density in a draw that puts it outside the link's range."""
+    for rows, eta in predictors:
+        log_p = family.log_likelihood(part := outcome.take(rows), eta)
+        if (outside := outside_bounds(family, eta[0])) is not None:
+            log_p[outside & (part.trials > 0)] = -np.inf
+        yield rows, log_p
+
+
+def log_likelihood(family: Family, predictors: LinearPredictors, outcome: Outcome) -> np.ndarray:
+    """Shaped (chain, draw, row)."""
+    out = room_for(predictors)
+    for rows, log_p in log_likelihood_chunks(family, predictors, outcome):
+        out[:, rows] = log_p
+    return out.reshape(*predictors.shape, -1)
+
+
+def log_predictive_density(family: Family, predictors: LinearPredictors, outcome: Outcome) -> np.ndarray:
+    """The log of each row's density, averaged over the draws."""
+    return np.concatenate([log_mean_exp(log_p.T) for _, log_p in log_likelihood_chunks(family, predictors, outcome)])
+
+
+def leave_one_out(parameters: Parameters) -> np.ndarray:
+    """Each row's log predictive density without it and with it, and its Pareto k; shaped (3, row)."""
+    specification = parameters.specification
+    predictors = LinearPredictors(specification, parameters.posterior, specification.rows)
+    if predictors.size < 25 or predictors.shape[1] < 4:
+        raise ValueError(f"loo() needs at least 25 draws, and 4 in each chain, but the fit has {predictors.size}.")
+    efficiency = 1.0
+    if predictors.shape[0] > 1:  # as ArviZ does
+        sizes = [effective_size(split(block.draws)) for block in parameters.blocks(group_effects=True)]
+        efficiency = np.concatenate(sizes).mean() / predictors.size
+    chunks = log_likelihood_chunks(specification.family, predictors, specification.outcome)
+    return np.hstack([smoothed_loo(log_p.T, efficiency) for _, log_p in chunks])
