@@ -68,7 +68,8 @@ class Sampler:
 
     def _find_mode(self, position: np.ndarray) -> None:
         rounds, climbers = 1, self.hmc
-        if self.system.family.auxiliary and (self.system.effects or self.gibbs):
+        flexible = self.system.effects or 4 * self.system.first_theta > self.system.y.shape[1]
+        if self.system.family.auxiliary and (flexible or self.gibbs):
             # Their joint mode can be a spike, where the effects fit every row and the dispersion vanishes.
             rounds, climbers = 2, self._hmc_blocks(self.main) + self._hmc_blocks([1])
         for _ in range(rounds + (len(self.hmc) > 1)):
@@ -82,10 +83,13 @@ class Sampler:
         for block in self.hmc:
             block.guide_by(approximation, positions.mean(axis=0))
 
-    def refit(self, positions: np.ndarray) -> None:
-        """Fit the proposals and the approximation to warm-up draws, shaped (draw, parameter)."""
+    def refit_proposals(self, positions: np.ndarray) -> None:
         for block in self.blocks:
             block.proposal = block.proposal.fit(positions[:, block.layout.theta_index])
+
+    def refit(self, positions: np.ndarray) -> None:
+        """Fit the proposals and the approximation to warm-up draws, shaped (draw, parameter)."""
+        self.refit_proposals(positions)
         if self.hmc and (self.system.effects or min(block.step for block in self.hmc) < 1.5 * QUARTER_TURN):
             self._guide(np.ascontiguousarray(positions[:: -(-len(positions) // _MOST_EXPANSIONS)]))
             for block in self.hmc:

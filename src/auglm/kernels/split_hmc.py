@@ -17,12 +17,10 @@ from auglm.kernels.prior import draw_student_weights, log_prior
 from auglm.kernels.theta import Proposal, acceptance, judge, propose
 from auglm.kernels.trace import Trace, load, store
 from auglm.numerics.cholesky import multiply_transposed, solve
-from auglm.numerics.jit import entry, inline
+from auglm.numerics.jit import entry, inline, section
 from auglm.numerics.variates import Rng, normal, uniform
 
-TARGET_ACCEPTANCE = 0.85
 MOST_STEPS = 64
-LARGEST_STEP = 8.0
 U, B, FORCE = range(3)
 """The rows of a point: u, the b that it stands for, and the gradient in u of what the approximation leaves out."""
 
@@ -43,6 +41,9 @@ class HmcState(NamedTuple):
     step: np.ndarray
     angle: float
     """How far a trajectory turns. A quarter turn gives an independent draw from a standard normal."""
+    target: float
+    """The acceptance rate that the step adapts towards."""
+    bounded: bool
 
 
 @entry
@@ -73,12 +74,13 @@ def _copy(source: np.ndarray, target: np.ndarray) -> None:
             target[row, j] = source[row, j]
 
 
-@inline
+@section
 def move_u(
     rng: Rng, likelihood: Likelihood, rows: Rows, core: Core, state: HmcState, current: float, rate: float
 ) -> float:
     """u | theta: rotate (u, momentum) exactly, with kicks from the force in between. Returns the new `log_joint`."""
     trial, v, size = state.trial, state.momentum, len(state.momentum)
+    u, force = trial[U], trial[FORCE]
     _copy(state.point, trial)
     for j in range(size):
         v[j] = normal(rng)
@@ -92,31 +94,30 @@ def move_u(
     cos, sin = math.cos(step), math.sin(step)
     kick = sin / (1 + cos)  # tan(step/2) rather than step/2: a constant force is then integrated exactly
 
-    proposed = current
+    proposed, push = current, kick
     for _ in range(steps):
         for j in range(size):
-            u_j, v_j = trial[U, j], v[j] + kick * trial[FORCE, j]
-            trial[U, j], v[j] = cos * u_j + sin * v_j, cos * v_j - sin * u_j
+            u_j, v_j = u[j], v[j] + push * force[j]
+            u[j], v[j] = cos * u_j + sin * v_j, cos * v_j - sin * u_j
         proposed = log_joint(likelihood, rows, core, state.tile, trial, True)
-        state.tally[0].gradients += 1
-        if not proposed > -np.inf:
+        if proposed > -np.inf:
+            push = 2 * kick  # the end of this step and the start of the next
+        elif state.bounded:  # outside, the force is the normal to the edge, and the momentum is reflected in it
+            push = -2 * dot(v, force, size) / dot(force, force, size)
+        else:
             break
-        for j in range(size):
-            v[j] += kick * trial[FORCE, j]
+    for j in range(size):
+        v[j] += kick * force[j]
 
     chance = acceptance(energy + proposed - 0.5 * dot(v, v, size))
-    state.tally[0].acceptance += chance
-    state.tally[0].trajectories += 1
-    # No step is short enough to avoid the edge of a bounded link's support, so crossing it counts for less.
-    feedback = chance if proposed > -np.inf else 0.5
-    state.step[0] = min(state.step[0] * math.exp(rate * (feedback - TARGET_ACCEPTANCE)), LARGEST_STEP)
+    state.step[0] = min(state.step[0] * math.exp(rate * (chance - state.target)), 4 * state.angle)
     if uniform(rng) < chance:
         _copy(trial, state.point)
         return proposed
     return current
 
 
-@inline
+@section
 def move_theta(
     rng: Rng, likelihood: Likelihood, rows: Rows, core: Core, proposal: Proposal, state: HmcState, current: float
 ) -> None:
