@@ -1,0 +1,159 @@
+"""From a specification to a PyMC model with the same posterior."""
+
+from itertools import accumulate
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+import pymc as pm
+import pytensor.tensor as pt
+from pytensor.graph.traversal import ancestors
+
+from auglm.design.arrays import GroupTerm
+from auglm.engines.pymc_priors import JointPriorRV, add_correlation_factor, add_scales, distribution
+from auglm.engines.pymc_start import find_start
+from auglm.spec.coefficient_priors import gaussian_root
+from auglm.spec.group_priors import GroupPrior
+from auglm.spec.links import Tensor
+from auglm.spec.specification import ROW, Component, Specification
+
+_LINKS = {"log": pt.log, "logit": pm.math.logit}
+
+
+class Effects(NamedTuple):
+    """One group term's free variables. Its effects are `mean + raw @ factor.T`."""
+
+    raw: Tensor
+    sd: Tensor | None
+    correlations: list[Tensor | None]
+    """The Cholesky factor of each block that has several columns."""
+    known_factor: np.ndarray | None
+
+
+class Origin(NamedTuple):
+    """What a model from `build_pymc_model` was built from, kept as its attribute `auglm_origin`."""
+
+    specification: Specification
+    free: list[Tensor]
+    observed: Tensor
+    auxiliary: Tensor | None
+    effects: dict[str, Effects]
+    parts: list[Any]
+
+    def is_intact(self, model: pm.Model) -> bool:
+        """Whether these variables still have the laws, transforms and data that they were built with."""
+        if not (set(self.free) <= set(model.free_RVs) and self.observed in model.observed_RVs):
+            return False
+        now = _parts(model, [*self.free, self.observed])
+        return len(now) == len(self.parts) and all(a is b for a, b in zip(now, self.parts, strict=True))
+
+
+def _parts(model: pm.Model, rvs: list[Tensor]) -> list[Any]:
+    """Every object that the density of these variables is made from."""
+    tables = (model.rvs_to_values, model.rvs_to_transforms)
+    nodes = [variable.owner for variable in ancestors(rvs) if variable.owner]
+    return [table.get(rv) for table in tables for rv in rvs] + [x for node in nodes for x in (node.op, *node.inputs)]
+
+
+def build_pymc_model(specification: Specification) -> pm.Model:
+    """Each of `specification.variables` is a variable or a Deterministic, and no Deterministic has a value per row."""
+    index, outcome = specification.rows.index, specification.outcome
+    coords: dict[str, Any] = {ROW: np.arange(len(index)) if isinstance(index, pd.MultiIndex) else index}
+    for variable in specification.variables:
+        coords |= variable.coords
+    effects: dict[str, Effects] = {}
+    with pm.Model(coords=coords, model=None) as model:
+        eta = [_add_predictor(specification, component, effects) for component in specification.components]
+        auxiliary = None
+        if specification.auxiliary_name:
+            auxiliary, linear = _add_auxiliary(specification)
+            eta.append(linear)
+        if not (counted := outcome.trials > 0).all():  # such rows add nothing, even outside a bounded link's range
+            eta[0] = pt.switch(counted, eta[0], 0.5)
+        name = specification.response_name
+        observed = specification.family.pymc_likelihood(name, eta, outcome, dims=ROW, shape=len(index))
+    free = list(model.free_RVs)
+    model.auglm_origin = Origin(specification, free, observed, auxiliary, effects, _parts(model, [*free, observed]))
+    return model
+
+
+def _dims(specification: Specification, name: str) -> tuple[str, ...]:
+    return next(variable.dims for variable in specification.variables if variable.name == name)
+
+
+def _add_predictor(specification: Specification, component: Component, found: dict[str, Effects]) -> Tensor:
+    design, prior = component.predictor(specification.rows), component.prior
+    transform, room = find_start(specification, component)
+    parts = [pt.constant(design.offset)] if design.offset.any() or not design.columns else []
+    if design.columns:
+        order = np.concatenate([prior.gaussian, *(columns for columns, _ in prior.others)])
+        laws = [distribution(other, len(columns)) for columns, other in prior.others]
+        title, name = "Prior" if laws else "Gaussian", component.name("coefficients")
+        rv = JointPriorRV.of(title, transform.origin, order, prior.root, prior.shift, laws)
+        pm.modelcontext(None).register_rv(rv, name, dims=_dims(specification, name), default_transform=transform)
+        parts.append(pt.dot(design.X, rv))
+    for term, group_prior in zip(design.groups, component.group_priors, strict=True):
+        name = component.name("effects", term)
+        if group_prior.known:
+            found[name], effects = _add_known_effects(specification, component, term, group_prior, room)
+        else:
+            found[name], effects = _add_effects(specification, component, term, group_prior, room)
+        effects = pm.Deterministic(name, effects, dims=_dims(specification, name))
+        for j, z in enumerate(term.Z.T):
+            chosen = effects[:, j][term.codes]
+            parts.append(chosen if (z == 1).all() else chosen * z.copy())
+    return pt.add(*parts) if len(parts) > 1 else parts[0]
+
+
+def _add_raw(specification: Specification, component: Component, term: GroupTerm, sigma: np.ndarray | float) -> Tensor:
+    dims, shape = _dims(specification, component.name("effects", term)), (len(term.levels), len(term.columns))
+    return pm.Normal(component.name("raw_effects", term), 0, sigma, dims=dims, shape=shape)
+
+
+def _add_known_effects(
+    specification: Specification, component: Component, term: GroupTerm, prior: GroupPrior, room: float
+) -> tuple[Effects, Tensor]:
+    """Under a wide prior the raw effects are wide instead, so that a jitter of 1 moves the predictor only a little."""
+    assert prior.known
+    mean, root = gaussian_root(prior.known, len(term.columns))
+    factor = np.linalg.inv(root)
+    widths = np.maximum(1, np.abs(term.Z @ factor).max(axis=0) / min(component.size, room / 2))
+    raw = _add_raw(specification, component, term, widths)
+    return Effects(raw, None, [], factor / widths), mean + raw @ (factor / widths).T
+
+
+def _add_effects(
+    specification: Specification, component: Component, term: GroupTerm, prior: GroupPrior, room: float
+) -> tuple[Effects, Tensor]:
+    """Non-centred: standard normals, turned by each block's correlations and scaled by the sds."""
+    reach = 3 * np.sqrt(max(term.blocks)) * np.abs(term.Z).max(axis=0)
+    name = component.name("sd", term)
+    sd = add_scales(name, prior.sds, np.minimum(prior.units / 2, room / (reach + 1e-300)), _dims(specification, name))
+    raw, factors, turned, pairs = _add_raw(specification, component, term, 1.0), [], [], []
+    for block, (k, end) in enumerate(zip(term.blocks, accumulate(term.blocks), strict=True)):
+        L, own = None, raw[:, end - k : end]
+        if k > 1:
+            name = component.name("cor_factor" + f"_{block}" * any(other is not None for other in factors), term)
+            L = add_correlation_factor(name, k, prior.eta)
+            own = own @ L.T
+            pairs.append((L @ L.T)[np.tril_indices(k, -1)])
+        factors.append(L)
+        turned.append(own)
+    if pairs:
+        name = component.name("cor", term)
+        pm.Deterministic(name, pt.concatenate(pairs), dims=_dims(specification, name))
+    return Effects(raw, sd, factors, None), (pt.concatenate(turned, axis=1) if pairs else raw) * sd
+
+
+def _add_auxiliary(specification: Specification) -> tuple[Tensor, Tensor]:
+    """The free variable, and the parameter on its link's scale."""
+    auxiliary, prior = specification.family.auxiliary, specification.auxiliary_prior
+    assert auxiliary and prior
+    wanted = auxiliary.link.inverse(np.array(specification.family.auxiliary_centre(specification.outcome)[0]))
+    if specification.prior_is_on_square:
+        name = f"{auxiliary.square}{'_parameter' * (auxiliary.square == specification.response_name)}"
+        free = add_scales(name, [prior], np.array(wanted**2), ())
+        value = pm.Deterministic(auxiliary.name, pt.sqrt(free))
+    else:
+        free = value = add_scales(auxiliary.name, [prior], np.array(wanted), ())
+    return free, _LINKS[auxiliary.link.name](value)
