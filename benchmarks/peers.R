@@ -1,0 +1,32 @@
+# Fits data.csv, writes draws.csv (chain after chain, without group effects) and prints the CPU seconds of sampling.
+arguments <- commandArgs(TRUE)
+package <- arguments[1]; formula <- as.formula(arguments[2]); family <- arguments[3]; link <- arguments[4]
+chains <- as.integer(arguments[5]); seed <- as.integer(arguments[6])
+suppressPackageStartupMessages(library(package, character.only = TRUE))
+data <- read.csv("data.csv", stringsAsFactors = TRUE)
+response <- all.vars(formula)[1]
+if (family == "bernoulli" && is.factor(data[[response]])) data[[response]] <- as.integer(data[[response]]) - 1L
+if (link == "" && family %in% c("bernoulli", "binomial")) link <- "logit"
+
+with_rstanarm <- function(chains, draws) {
+  law <- switch(family, bernoulli = , binomial = binomial(link), gaussian = gaussian(), poisson = poisson(),
+                gamma = Gamma(link), negative_binomial = neg_binomial_2())
+  grouped <- "|" %in% all.names(formula)
+  options <- list(formula, data = data, chains = chains, iter = 2 * draws, seed = seed, refresh = 0, cores = 1, QR = TRUE)
+  fit <- do.call(if (grouped) stan_glmer else stan_glm, c(options, list(family = law, mean_PPD = FALSE)))
+  kept <- as.matrix(fit)
+  list(draws = kept[, !startsWith(colnames(kept), "b["), drop = FALSE], seconds = sum(rstan::get_elapsed_time(fit$stanfit)))
+}
+
+with_mcmcpack <- function(chains, draws) {
+  sampler <- switch(family, bernoulli = if (link == "probit") MCMCprobit else MCMClogit, gaussian = MCMCregress,
+                    poisson = MCMCpoisson, negative_binomial = MCMCnegbin, categorical = MCMCmnl)
+  one <- function(chain) sampler(formula, data = data, burnin = draws, mcmc = draws, seed = 100 * seed + chain)
+  seconds <- system.time(kept <- do.call(rbind, lapply(seq_len(chains), one)))
+  list(draws = kept, seconds = seconds[["user.self"]] + seconds[["sys.self"]])
+}
+
+if (package == "MCMCpack" && nrow(data) < 5000) invisible(with_mcmcpack(1, 10))  # loads R's lazy code
+result <- suppressWarnings((if (package == "rstanarm") with_rstanarm else with_mcmcpack)(chains, 1000))
+write.csv(result$draws, "draws.csv", row.names = FALSE)
+cat("\n", result$seconds, "\n")
