@@ -25,9 +25,6 @@ class Visit(NamedTuple):
 
 
 class Block:
-    refresh: float
-    """How many times a transition should redraw each entry of theta."""
-
     def __init__(self, system: System, layout: Layout, offset: np.ndarray) -> None:
         self.system, self.layout, self.offset = system, layout, offset
         self.proposal = ProposalTuning.random_walk(len(layout.theta_index))
@@ -42,8 +39,9 @@ class Block:
 
     def learn(self, visits: list[Visit]) -> None:
         """Pool what the chains learnt about step sizes in a window of warm-up."""
-        tallies = np.concatenate([visit.state.tally for visit in visits])
-        self.proposal = self.proposal.learn([visit.proposal for visit in visits], tallies, self.refresh)
+        if len(self.layout.theta_index):
+            jumps, tried = sum(visit.state.tally for visit in visits)
+            self.proposal = self.proposal.learn([visit.proposal for visit in visits], jumps, tried)
 
     def rows_given(self, position: np.ndarray) -> tuple[Rows, Callable[[], None]]:
         """The rows, and a call that puts the other blocks' current terms into their offset."""

@@ -9,14 +9,11 @@ from auglm.kernels.augment import Scheme
 from auglm.kernels.columns import TILE
 from auglm.kernels.core import linear_term
 from auglm.kernels.gibbs import GibbsState, run_gibbs
-from auglm.kernels.theta import TALLY
 from auglm.kernels.trace import Trace
 from auglm.numerics.variates import Rng
 
 
 class GibbsBlock(Block):
-    refresh = 2.0
-
     def __init__(self, system: System, scheme: Scheme, predictor: int, factors: Factors) -> None:
         order = list(range(len(system.offset)))
         order[0], order[predictor] = predictor, 0  # a scheme expects its own predictor first
@@ -46,8 +43,9 @@ class GibbsBlock(Block):
             omega=system.y[None, 1:].copy(),
             kappa=system.y[:1].copy(),
             squares=np.zeros(1),
+            log_marginal=np.zeros(1),
             tile=np.empty((1, TILE)),
-            tally=np.zeros(1, TALLY),
+            tally=np.zeros(2),
             predictor=self.predictor,
             omega_varies=self.omega_varies,
             conjugate=system.conjugate,

@@ -12,7 +12,6 @@ from auglm.engines.system import System
 from auglm.kernels.columns import TILE
 from auglm.kernels.core import Core, Rows, condition, linear_term
 from auglm.kernels.split_hmc import MOST_STEPS, B, HmcState, Tile, U, log_joint, run_split_hmc
-from auglm.kernels.theta import TALLY
 from auglm.kernels.trace import Trace
 from auglm.numerics.cholesky import multiply_transposed
 from auglm.numerics.variates import Rng
@@ -21,8 +20,6 @@ QUARTER_TURN = math.pi / 2
 
 
 class HmcBlock(Block):
-    refresh = 1.8
-
     def __init__(self, system: System, predictors: list[int], factors: Factors) -> None:
         super().__init__(system, lay_out(system, predictors, factors), system.offset)
         self.step, self.angle = 1.0, QUARTER_TURN
@@ -81,7 +78,7 @@ class HmcBlock(Block):
             momentum=np.zeros(size),
             theta=np.zeros(len(self.layout.theta_index)),
             tile=self._new_tile(),
-            tally=np.zeros(1, TALLY),
+            tally=np.zeros(2),
             step=np.array([self.step]),
             angle=self.angle,
             target=self.target,

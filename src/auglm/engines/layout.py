@@ -49,8 +49,10 @@ class Layout:
 
     def new_core(self, A: np.ndarray, student_weight: float = 1.0) -> Core:
         student, p = self.priors.student, len(self.priors.gaussian)
-        P = self.priors.gaussian + student_weight * student[:, :p].T @ student[:, : p + 1]
-        h, c = np.zeros((2, self.size))
+        P = self.priors.gaussian.copy()
+        if len(student):
+            P += student_weight * student[:, :p].T @ student[:, : p + 1]
+        h, c = np.zeros(self.size), np.zeros(self.size)
         return Core(self.pattern, self.priors, A, h, P, self.Lambda.copy(), np.empty_like(A), c)
 
 

@@ -25,15 +25,19 @@ def autocorrelation_time(system: System, draws: np.ndarray, harmless: float) -> 
         return length  # nothing moved
     # A short run has too few draws beyond the 5% quantiles to judge them.
     ordered, tail = np.sort(x), max(x.shape[1] // 20, min(x.shape[1] // 6, 80))
-    x = np.concatenate([x, x <= ordered[:, [tail]], x >= ordered[:, [-tail - 1]]])
+    series = np.empty((3, *x.shape), np.float32)
+    series[0] = (x - ordered[:, [tail]]) / (ordered[:, [-tail - 1]] - ordered[:, [tail]] + 1e-300)
+    series[1], series[2] = series[0] <= 0, series[0] >= 1
+    x = series.reshape(-1, x.shape[1])
     x -= x.mean(axis=1, keepdims=True)
+    squares = np.vecdot(x, x) + 1e-30
     # Among many parameters, some look slow by chance. The first autocorrelation is the steadier guide to that.
-    lag_one = np.vecdot(x[:, 1:], x[:, :-1]) / (np.vecdot(x, x) + 1e-300)
+    lag_one = np.vecdot(x[:, 1:], x[:, :-1]) / squares
     slow = lag_one - math.sqrt(2 * math.log(len(x)) / x.shape[1]) > 0.8 * (harmless - 1) / (harmless + 1)
     if length >= 4 * _BATCH:  # long enough to show a slow drift under fast noise
-        means = x[:, : x.shape[1] // _BATCH * _BATCH].reshape(len(x), -1, _BATCH).mean(axis=2)
-        slow |= _BATCH * means.var(axis=1) > 0.7 * harmless * np.vecdot(x, x) / x.shape[1]
-    return x.shape[1] / effective_size(x[slow].reshape(-1, chains, length)).min() if slow.any() else harmless
+        means = x[:, : x.shape[1] // _BATCH * _BATCH].reshape(len(x), -1, _BATCH) @ np.full(_BATCH, 1 / _BATCH, np.float32)
+        slow |= _BATCH * means.var(axis=1) > 0.7 * harmless * squares / x.shape[1]
+    return x.shape[1] / effective_size(x[slow].reshape(-1, chains, length).astype(float)).min() if slow.any() else harmless
 
 
 def _watched(system: System, positions: np.ndarray) -> np.ndarray:

@@ -1,6 +1,5 @@
 """Fitting the proposal for theta to warm-up draws."""
 
-import math
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -32,15 +31,15 @@ class ProposalTuning:
         entries, candidate = self.entries.copy(), np.zeros(len(self.root))
         return Proposal(entries, self.root, candidate, self.moves, self.walk, self.share, rate)
 
-    def learn(self, used: list[Proposal], tallies: np.ndarray, refresh: float) -> "ProposalTuning":
-        """Pool the chains' steps, and make enough moves to redraw each entry about `refresh` times a transition."""
+    def learn(self, used: list[Proposal], jumps: float, tried: float) -> "ProposalTuning":
+        """Pool the chains' steps, and make enough moves to redraw each entry about twice a transition."""
         d, entries = len(self.root), self.entries.copy()
         entries["step"] = np.exp(np.mean([np.log(proposal.entries["step"]) for proposal in used], axis=0))
-        if not (tried := tallies["jumps_tried"].sum()):
+        if not tried:
             return replace(self, entries=entries)
-        accepted = max(tallies["jumps"].sum() / tried, 0.01)
+        accepted = max(jumps / tried, 0.01)
         redrawn = (1 + (d - 1) * self.share) / d
-        moves = min(math.ceil(refresh / (accepted * redrawn)), 4 * d + 4)
+        moves = min(round(1.8 / (accepted * redrawn)), 4 * d + 4)
         return replace(self, entries=entries, moves=moves, share=min(1.0, self.share * np.clip(accepted / 0.3, 0.5, 2)))
 
     def fit(self, theta: np.ndarray) -> "ProposalTuning":

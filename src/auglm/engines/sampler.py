@@ -15,7 +15,7 @@ from auglm.kernels.augment import Scheme
 from auglm.kernels.trace import Trace
 from auglm.numerics.variates import Rng
 
-_MOST_EXPANSIONS = 48
+_MOST_EXPANSIONS = 32
 
 
 @dataclass(eq=False)

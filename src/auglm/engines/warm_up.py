@@ -8,20 +8,13 @@ from auglm.engines.mixing import autocorrelation_time
 from auglm.engines.sampler import Chain, Sampler
 from auglm.engines.threads import Threads
 
-# Each window's length for one of four chains, and the rate at which step sizes adapt in it.
-_WITHOUT_THETA = ((15, 1.0), (25, 0.5), (25, 0.2))
-_WITH_THETA = ((8, 1.0), (12, 1.0), (20, 0.5), (40, 0.3), (80, 0.2))
-_AUGMENTED = ((50, 1.0), (100, 0.3), (250, 0.1), (500, 0.05))
-_TRIAL = (100, 0.05)
-
 _AIMED_AUTOCORRELATION_TIME = 2.0
 MOST_REPEATS = 64
 
 
 def warm_up(sampler: Sampler, chains: list[Chain], tune: int | None, threads: Threads) -> None:
     """Tune `sampler` and move `chains` into the posterior. With `tune`, each chain makes that many transitions."""
-    windows = _AUGMENTED if sampler.has_latents else _WITH_THETA if len(sampler.system.theta_priors) else _WITHOUT_THETA
-    *adapting, trial = _scaled([*windows, _TRIAL], tune, len(chains))
+    *adapting, trial = _scaled(_schedule(sampler), tune, len(chains))
     earlier = np.empty((0, len(sampler.system.start)))
     for length, rate in adapting:
         if length:
@@ -38,6 +31,19 @@ def warm_up(sampler: Sampler, chains: list[Chain], tune: int | None, threads: Th
             return
         sampler.refit(earlier)
         sampler.repeats = min(sampler.repeats * min(round(excess / 1.5), 3), MOST_REPEATS)
+
+
+def _schedule(sampler: Sampler) -> list[tuple[int, float]]:
+    """Each window's length for one of four chains, and the rate at which step sizes adapt in it."""
+    d = len(sampler.system.theta_priors)
+    if sampler.has_latents:
+        return [(50, 1.0), (100, 0.3), (250, 0.1), (600, 0.05)]
+    if not d:
+        return [(20, 1.0), (30, 0.5), (50, 0.2)]
+    if d == 1 and sampler.system.conjugate:
+        return [(25, 1.0), (60, 0.2)]
+    early = [(8, 1.0), (12, 1.0), (20, 0.5), (40, 0.3)]
+    return [*early, (60, 0.1)] if d <= 2 else [*early, (80, 0.2), (max(100, 10 * d), 0.05)]
 
 
 def _scaled(windows: list[tuple[int, float]], tune: int | None, chains: int) -> list[tuple[int, float]]:

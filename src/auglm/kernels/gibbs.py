@@ -11,7 +11,7 @@ from auglm.kernels.core import Core, Rows, colour, condition, linear_term, recen
 from auglm.kernels.prior import draw_student_weights
 from auglm.kernels.theta import Proposal, judge, propose
 from auglm.kernels.trace import Trace, load, store
-from auglm.numerics.jit import entry, kernel, section
+from auglm.numerics.jit import entry, section
 from auglm.numerics.variates import Rng, normal
 
 
@@ -23,6 +23,7 @@ class GibbsState(NamedTuple):
     kappa: np.ndarray
     squares: np.ndarray
     """Σ (y - offset)² of a Gaussian response."""
+    log_marginal: np.ndarray
     tile: np.ndarray
     tally: np.ndarray
     predictor: int
@@ -56,7 +57,7 @@ def draw_latents(rng: Rng, augment: Augment, rows: Rows, core: Core, state: Gibb
     linear_term(rows, state.omega, state.kappa, state.tile, core.h)
 
 
-@kernel
+@section
 def log_marginal(core: Core, state: GibbsState, theta: np.ndarray) -> float:
     """log p(theta | omega, kappa) up to a constant, leaving the core at this theta."""
     tau, noise = 1.0, 0.0
@@ -69,7 +70,9 @@ def log_marginal(core: Core, state: GibbsState, theta: np.ndarray) -> float:
 @section
 def draw_theta(rng: Rng, core: Core, proposal: Proposal, state: GibbsState) -> None:
     """theta | omega, kappa, by Metropolis moves. With b integrated out, there is no funnel to climb."""
-    current, accepted = log_marginal(core, state, state.theta), True
+    current, accepted = state.log_marginal[0], True
+    if not state.conjugate or len(core.priors.student):  # otherwise nothing has changed since the last sweep
+        current = log_marginal(core, state, state.theta)
     for _ in range(proposal.moves):
         log_ratio, move = propose(rng, proposal, state.theta)
         proposed = log_marginal(core, state, proposal.candidate)
@@ -78,6 +81,7 @@ def draw_theta(rng: Rng, core: Core, proposal: Proposal, state: GibbsState) -> N
             current = proposed
     if not accepted:
         log_marginal(core, state, state.theta)
+    state.log_marginal[0] = current
 
 
 @section
@@ -94,8 +98,8 @@ def run_gibbs(
 ) -> int:
     """Fill `trace.draws`, and return how many were finished."""
     load(trace, state.b, state.theta)
-    if not (state.omega_varies or len(state.theta)):
-        condition(core, state.theta, 1.0)
+    if not state.omega_varies:
+        state.log_marginal[0] = log_marginal(core, state, state.theta)
     for draw in range(len(trace.draws)):
         for _ in range(trace.repeats):
             if trace.stop[0]:

@@ -16,9 +16,6 @@ from auglm.numerics.variates import Rng, normal, uniform
 ENTRY = np.dtype([(name, float) for name in ("centre", "power", "mean", "step", "z")])
 INDEPENDENT = -1
 
-TALLY = np.dtype([(name, float) for name in ("jumps", "jumps_tried")])
-"""How many independent moves were accepted and tried, from which warm-up sets how many to make."""
-
 
 class Proposal(NamedTuple):
     entries: np.ndarray
@@ -79,11 +76,11 @@ def acceptance(log_ratio: float) -> float:
 
 @kernel
 def judge(rng: Rng, proposal: Proposal, move: int, log_ratio: float, theta: np.ndarray, tally: np.ndarray) -> bool:
-    """Accept or reject the candidate, and learn from the attempt."""
+    """Accept or reject the candidate, and learn from the attempt. `tally` counts independent moves: [accepted, tried]."""
     chance = acceptance(log_ratio)
     if move == INDEPENDENT:
-        tally[0].jumps += chance
-        tally[0].jumps_tried += 1
+        tally[0] += chance
+        tally[1] += 1
     else:
         proposal.entries[move].step *= math.exp(2 * proposal.rate * (chance - 0.4))
     if not uniform(rng) < chance:
