@@ -4,8 +4,9 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from auglm import datasets
+from auglm.comparison import SamplerComparison
 from auglm.fit import Fit, compare
-from auglm.model import Model
+from auglm.model import Model, load
 from auglm.posterior.diagnostics import ConvergenceWarning
 from auglm.posterior.predict import OutOfRangeWarning
 from auglm.random import polya_gamma, truncated_normal
@@ -24,8 +25,10 @@ __all__ = [
     "Model",
     "OutOfRangeWarning",
     "Prior",
+    "SamplerComparison",
     "compare",
     "datasets",
+    "load",
     "polya_gamma",
     "truncated_normal",
 ]

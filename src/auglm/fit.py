@@ -14,6 +14,7 @@ from auglm.engines.settings import Seed, seed_sequence
 from auglm.messages import unknown
 from auglm.posterior import checks, pointwise
 from auglm.posterior.averages import Averages
+from auglm.posterior.curves import fitted_curves
 from auglm.posterior.parameters import Names, Parameters
 from auglm.posterior.predict import Prediction, target, thinned
 from auglm.posterior.predictors import LinearPredictors
@@ -229,7 +230,82 @@ class Fit:
         """
         return checks.dispersion(self._specification, thinned(self._run.posterior, draws), generator(random_seed))
 
-    # PLOTS
+    # Pictures. One that takes `ax` returns its axes, and the others return their figure.
+
+    def plot_marginals(self, parameters: Names = None, *, prob: float = 0.95) -> "Figure":
+        """Each parameter's density, median and interval. `parameters` is as for `summary`."""
+        from auglm.plots.parameters import plot_marginals
+
+        return plot_marginals(self._parameters, parameters, prob)
+
+    def plot_trace(self, parameters: Names = None) -> "Figure":
+        """Each parameter's draws in order, a line for each chain. `parameters` is as for `summary`."""
+        from auglm.plots.parameters import plot_trace
+
+        return plot_trace(self._parameters, parameters)
+
+    def plot_derived(self, expression: str, *, prob: float = 0.95, ax: "Axes | None" = None) -> "Axes":
+        """The density of `derive(expression)`, with its median and interval. Heavy tails are cut from the view."""
+        from auglm.plots.parameters import plot_derived
+
+        return plot_derived(self._parameters, expression, prob, ax)
+
+    def plot_effects(self, group: str | None = None, *, prob: float = 0.95) -> "Figure":
+        """Each level's effects side by side, for one grouping factor; by default the first."""
+        from auglm.plots.parameters import plot_effects
+
+        return plot_effects(self._parameters, group, prob)
+
+    def plot_latent(self, name: str | None = None, *, prob: float = 0.95, ax: "Axes | None" = None) -> "Axes":
+        """Each row's truncated normal or Pólya-gamma weight against its linear predictor. Needs `keep_latent`."""
+        from auglm.plots.parameters import plot_latent
+
+        return plot_latent(self._parameters, self._run, name, prob, ax)
+
+    def plot_curve(
+        self,
+        x: str | None = None,
+        by: str | None = None,
+        *,
+        at: Mapping[str, Any] | None = None,
+        kind: str = "mean",
+        prob: float = 0.95,
+        random_seed: Seed = 0,
+        ax: "Axes | None" = None,
+    ) -> "Axes":
+        """The fitted curve along the column `x`, with its band, over the data; one for each level of `by`.
+
+        Other numbers are held at their means and other factors at their commonest level, unless `at` sets them.
+        Group effects are left out, but for the groups that `x`, `by` or `at` name. `kind` is as for `predict`.
+        """
+        from auglm.plots.predictions import plot_curve
+
+        rng = generator(random_seed)
+        curves = fitted_curves(self._specification, self._run.posterior, x, by, at, kind, prob, rng)
+        return plot_curve(self._specification, curves, by, kind, prob, ax)
+
+    def plot_predictive(
+        self,
+        data: Any,
+        kind: str = "response",
+        *,
+        groups: Groups = "known",
+        label: str | None = None,
+        random_seed: Seed = 0,
+        ax: "Axes | None" = None,
+    ) -> "Axes":
+        """The distribution of `predict` for each of a few rows. Later calls on the same `ax` add to it."""
+        from auglm.plots.predictions import plot_predictive
+
+        return plot_predictive(self._specification, self._prediction(data, kind, groups, None, random_seed), label, ax)
+
+    def plot_check(
+        self, *, prior: bool = False, prob: float = 0.95, random_seed: Seed = 0, ax: "Axes | None" = None
+    ) -> "Axes":
+        """The response beside data sets simulated from the posterior, or with `prior`, from the prior."""
+        from auglm.plots.checks import plot_check
+
+        return plot_check(self._specification, None if prior else self._run.posterior, prob, generator(random_seed), ax)
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write the fit, with its training rows and all of `idata`, to one netCDF file for `auglm.load` or ArviZ."""

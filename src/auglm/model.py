@@ -3,12 +3,15 @@
 import warnings
 from collections.abc import Mapping, Sequence
 from concurrent.futures import Executor
+from os import PathLike
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
+from auglm.comparison import SamplerComparison, Samplers, compare_samplers, settings_from
 from auglm.design import build_design
 from auglm.display.equations import Description, describe_model
+from auglm.display.graph import model_graph
 from auglm.display.markup import as_html, as_latex, as_text
 from auglm.engines import plan
 from auglm.engines.settings import Seed, Settings, seed_sequence
@@ -23,6 +26,8 @@ from auglm.spec.specification import specify
 if TYPE_CHECKING:
     import pymc as pm
     import xarray as xr
+    from arviz_stats.utils import ELPDDataLOOKFold
+    from matplotlib.axes import Axes
 
 
 class Model:
@@ -148,6 +153,47 @@ class Model:
         groups = prior_groups(self._specification, draws, generator(random_seed))
         return xr.DataTree.from_dict(groups | {"observed_data": observed_group(self._specification)})
 
+    def compare_samplers(self, samplers: Samplers = ("gibbs", "nuts"), **options: Any) -> SamplerComparison:
+        """Fit with each sampler, and say how fast each is and whether their posteriors agree.
+
+        `options` are those of `fit()`; `target_accept` and `keep_latent` reach only the samplers that take them.
+        A dict gives each sampler options of its own, as in `{"gibbs": {"draws": 20_000}, "nuts": {}}`.
+        """
+        return compare_samplers(self, samplers, options)
+
+    def kfold(
+        self,
+        k: int = 10,
+        groups: Any = None,
+        executor: Executor | None = None,
+        *,
+        sampler: str = "auto",
+        **options: Any,
+    ) -> "ELPDDataLOOKFold":
+        """K-fold cross-validation, as ArviZ's own result, which `auglm.compare` takes as it takes `fit.loo()`.
+
+        Parameters
+        ----------
+        k
+            How many folds. Each refit keeps this model's columns, levels and priors.
+        groups
+            Hold out whole groups: the name of a column or grouping factor, or a label for each row.
+        executor
+            Any `concurrent.futures.Executor`; each fold is one task on it.
+        sampler, options
+            As for `fit()`. The same `random_seed` gives the same folds for any model of the same rows.
+        """
+        from auglm.kfold import cross_validate
+
+        settings = settings_from(self, options | {"executor": executor})
+        return cross_validate(self._specification, k, groups, sampler, settings)
+
+    def graph(self) -> "Axes":
+        """Draw the model as a directed graph, its nodes known or unknown and stochastic or deterministic."""
+        from auglm.plots.graph import draw_graph
+
+        return draw_graph(model_graph(self._specification))
+
     def to_latex(self) -> str:
         """The equations and priors as an `aligned` environment."""
         return as_latex(describe_model(self._specification))
@@ -164,3 +210,15 @@ class Model:
 
     def _repr_latex_(self) -> str:
         return f"$${self.to_latex()}$$"
+
+
+def load(path: str | PathLike[str]) -> Fit:
+    """Read a fit that `Fit.save` wrote. Nothing in the file is run as code."""
+    from auglm import storage
+
+    model = object.__new__(Model)
+    with single_threaded_blas():
+        model._specification, run, idata = storage.load(path)
+    fit = Fit(model, run)
+    fit.idata = idata
+    return fit

@@ -8,7 +8,7 @@ from auglm.posterior.tables import NO_MATHJAX
 
 _WIDTH = 100
 _WIDEST_LEFT = 28
-_GREEK = {"beta": "β", "mu": "μ", "sigma": "σ", "phi": "φ"}
+GREEK = {"beta": "β", "mu": "μ", "sigma": "σ", "phi": "φ"}
 # These work in mathematics mode alike in LaTeX, MathJax and KaTeX, which disagree about escapes inside \text.
 _LATEX = str.maketrans(
     {character: "\\" + character for character in "$_%#&{} "}
@@ -53,7 +53,7 @@ def as_text(description: Description) -> str:
 
 def _html(formula: Formula) -> str:
     def symbol(letter: str, subscript: str) -> str:
-        return f"<i>{_GREEK.get(letter, letter)}</i>" + (f"<sub>{escape(subscript)}</sub>" if subscript else "")
+        return f"<i>{GREEK.get(letter, letter)}</i>" + (f"<sub>{escape(subscript)}</sub>" if subscript else "")
 
     return "".join(symbol(*piece) if isinstance(piece, Symbol) else escape(piece) for piece in formula)
 
@@ -83,7 +83,7 @@ def _upright(text: str) -> str:
 
 def _latex(formula: Formula) -> str:
     def symbol(letter: str, subscript: str) -> str:
-        base = "\\" + letter if letter in _GREEK else letter if len(letter) == 1 else _upright(letter)
+        base = "\\" + letter if letter in GREEK else letter if len(letter) == 1 else _upright(letter)
         return base + (f"_{{{_upright(subscript)}}}" if subscript else "")
 
     joints = {" + ": "+", ", ": ",", "·": r"\,", "²": "^2"}

@@ -1,4 +1,4 @@
-"""R-hat and effective sample sizes (Vehtari, Gelman, Simpson, Carpenter and Bürkner, 2021), for many parameters at once.
+"""R-hat and effective sample sizes of many parameters (Vehtari, Gelman, Simpson, Carpenter and Bürkner, 2021).
 
 They agree with ArviZ's, which takes longer to import than a small model takes to fit. Arrays are shaped
 (parameter, chain, draw).
@@ -87,11 +87,24 @@ def effective_size(x: np.ndarray) -> np.ndarray:
     sums = np.array([np.vecdot(flat[:, lag:], flat[:, : flat.shape[1] - lag]) for lag in range(lags)]).T
     time, ended = _autocorrelation_time(sums / (chains * n), between, n)
     if not ended.all():
-        spectrum = np.fft.rfft(centred[~ended], 1 << (2 * n - 1).bit_length())
-        sums = np.fft.irfft((spectrum.real**2 + spectrum.imag**2).sum(axis=1))[:, :n]
+        sums = _lagged_products(centred[~ended])
         time[~ended] = _autocorrelation_time(sums / (chains * n), between[~ended], n)[0]
     constant = (flat == 0).all(axis=1) & (between == 0)
     return np.where(constant, chains * n, chains * n / np.maximum(time, 1 / np.log10(chains * n)))
+
+
+def _lagged_products(centred: np.ndarray) -> np.ndarray:
+    """Summed over the chains, for every lag."""
+    n = centred.shape[2]
+    spectrum = np.fft.rfft(centred, 1 << (2 * n - 1).bit_length())
+    return np.fft.irfft((spectrum.real**2 + spectrum.imag**2).sum(axis=1))[:, :n]
+
+
+@np.errstate(invalid="ignore")
+def autocorrelation(x: np.ndarray) -> np.ndarray:
+    """Within the chains, shaped (parameter, lag)."""
+    sums = _lagged_products(x - x.mean(axis=2, keepdims=True))
+    return sums / sums[:, :1]
 
 
 def _autocorrelation_time(covariances: np.ndarray, between: np.ndarray, n: int) -> tuple[np.ndarray, np.ndarray]:

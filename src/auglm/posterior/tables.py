@@ -68,7 +68,7 @@ class Table(pd.DataFrame):
             if values.dtype.kind != "f":
                 texts[:, j] = list(map(str, values))
             elif name in ("mean", "sd", "median", "estimate", *ends):
-                texts[:, j] = list(map(_rounded, values, widths))
+                texts[:, j] = list(map(rounded, values, widths))
             else:
                 texts[:, j] = [format(value, _FORMATS.get(name, ".4g")) for value in values]
         return pd.DataFrame(texts, shown.index, shown.columns)
@@ -82,7 +82,7 @@ class Table(pd.DataFrame):
         return self._texts().to_html(max_rows=_MOST_ROWS, classes=NO_MATHJAX, border=0) + more
 
 
-def _rounded(value: float, width: float) -> str:
+def rounded(value: float, width: float) -> str:
     if np.isnan(value):
         return "NaN"
     if not (0 < width < np.inf and np.isfinite(value)):

@@ -1,0 +1,113 @@
+"""K-fold cross-validation: one task for each fold, on any executor."""
+
+import warnings
+from dataclasses import replace
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from arviz_stats.utils import ELPDDataLOOKFold
+
+from auglm.engines import plan
+from auglm.engines.settings import Settings, seed_sequence
+from auglm.engines.threads import Bar
+from auglm.messages import offending_rows, unknown
+from auglm.numerics.blas import single_threaded_blas
+from auglm.posterior.diagnostics import ConvergenceWarning, convergence_problems
+from auglm.posterior.elpd import kfold_result
+from auglm.posterior.pointwise import log_predictive_density
+from auglm.posterior.predict import require_count
+from auglm.posterior.predictors import LinearPredictors
+from auglm.spec.specification import Specification
+
+
+class _Score(NamedTuple):
+    log_densities: np.ndarray
+    problems: str | None
+
+
+def cross_validate(
+    specification: Specification, k: int, groups: Any, sampler: str, settings: Settings
+) -> ELPDDataLOOKFold:
+    """One more task fits all the rows, which gives the effective number of parameters."""
+    sampler, rng = plan.check(specification, sampler, settings), np.random.default_rng(settings.seed)
+    folds = assign_folds(_units(specification, groups), k, rng)
+    executor = settings.executor
+    inner = replace(settings, executor=None, progressbar=False, cores=1 if executor else settings.cores)
+    score = partial(_score, specification, folds, sampler, inner)
+    scores, bar = [], Bar(settings.progressbar)
+    bar.begin("Cross-validating", (k + 1) * (draws := settings.chains * settings.draws))
+    try:
+        for done in (executor.map if executor else map)(score, range(k + 1), rng.integers(2**63, size=k + 1).tolist()):
+            scores.append(done)
+            bar.update(draws)
+    finally:
+        bar.close()
+
+    without = np.empty(len(folds))
+    for fold in range(k):
+        without[folds == fold] = scores[fold].log_densities
+    if problems := [done.problems for done in scores if done.problems]:
+        message = f"{len(problems)} of the {k + 1} fits have not converged. In the first: {problems[0]}"
+        warnings.warn(message, ConvergenceWarning, stacklevel=3)
+    return kfold_result(specification, without, scores[k].log_densities, draws, folds, bool(problems))
+
+
+def _score(
+    specification: Specification, folds: np.ndarray, sampler: str, settings: Settings, fold: int, seed: int
+) -> _Score:
+    """Fit the other folds and score this one; for a fold with no rows, fit and score them all.
+
+    It changes none of its arguments, so it gives the same result if its worker is lost and it runs again.
+    """
+    held_out = folds == fold
+    training = specification.take(np.flatnonzero(~held_out))
+    scored = specification.take(np.flatnonzero(held_out)) if held_out.any() else training
+    run = plan.run(training, sampler, replace(settings, seed=seed_sequence(seed)))
+    if next(iter(run.posterior.values())).shape[1] < settings.draws:
+        raise KeyboardInterrupt  # the sampler kept what it had, but the user wants the whole job to stop
+    with single_threaded_blas():
+        predictors = LinearPredictors(specification, run.posterior, scored.rows)
+        log_densities = log_predictive_density(specification.family, predictors, scored.outcome)
+    return _Score(log_densities, convergence_problems(training, run))
+
+
+def _units(specification: Specification, groups: Any) -> np.ndarray:
+    """A code for each row; rows with the same code are held out together."""
+    rows = specification.rows
+    if groups is None:
+        return np.arange(len(rows))
+    if isinstance(groups, str):
+        frame = specification.design.frame
+        named = {term.name: term.codes for design in (rows.mean, *rows.others.values()) for term in design.groups}
+        if groups not in named and groups not in frame:
+            error = unknown("group", groups, dict.fromkeys([*named, *frame]))
+            raise ValueError(f"{error} For a column that the model does not use, pass groups=data[{groups!r}].")
+        groups = named[groups] if groups in named else frame[groups]
+    if isinstance(groups, pd.Series) and not groups.index.equals(rows.index):
+        if not groups.index.is_unique:
+            raise ValueError("The index of groups has duplicates, so it cannot be matched to the model's rows.")
+        groups = groups.reindex(rows.index)
+    if np.shape(groups) != (len(rows),):
+        raise ValueError(f"groups must be a column's name, or a label for each of the model's {len(rows):,} rows.")
+    codes = pd.factorize(np.asarray(groups))[0]
+    if (codes < 0).any():
+        raise ValueError(f"groups has no label for {offending_rows(codes < 0, rows.index)}.")
+    return codes
+
+
+def assign_folds(units: np.ndarray, k: int, rng: np.random.Generator) -> np.ndarray:
+    """Each row's fold. Units are dealt out in a random order, the largest first, each to the emptiest fold."""
+    require_count("k", k, least=2)
+    sizes = np.bincount(units)
+    if k > len(sizes):
+        raise ValueError(f"k is {k}, but there are only {len(sizes):,} {'groups' if sizes.max() > 1 else 'rows'}.")
+    order = rng.permutation(len(sizes))
+    if sizes.min() == sizes.max():
+        return (order % k)[units]
+    folds, filled = np.empty(len(sizes), int), np.zeros(k, int)
+    for unit in order[np.argsort(-sizes[order], kind="stable")]:
+        folds[unit] = fold = filled.argmin()
+        filled[fold] += sizes[unit]
+    return folds[units]

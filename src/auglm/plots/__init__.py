@@ -1,0 +1,1 @@
+"""Pictures of what `posterior` computes. Importing any module here imports matplotlib."""

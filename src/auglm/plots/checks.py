@@ -1,0 +1,113 @@
+"""Pictures that set the data beside data simulated from the model."""
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.lines import Line2D
+from matplotlib.patches import Patch
+from matplotlib.ticker import MaxNLocator
+
+from auglm.plots.style import COLOURS, GREY, INK, bulk, density, density_axis, finish, legend, literal, single
+from auglm.posterior.predict import Prediction, target, thinned
+from auglm.posterior.prior import draw_prior
+from auglm.posterior.tables import describe, tails
+from auglm.spec.specification import Posterior, Specification
+
+_MOST_BARS = 40
+_SETS, _CURVES = 1000, 40
+
+
+def plot_dispersion(observed: np.ndarray, replicated: np.ndarray, verdict: str, ax: Axes | None) -> Axes:
+    ax, entries = single(ax), []
+    for draws, shade, label in ((replicated, COLOURS[0], "simulated data"), (observed, COLOURS[1], "observed data")):
+        x, height = density(draws)
+        height /= height.max()  # one can be far narrower than the other
+        entries.append((ax.plot(x, height, color=shade, linewidth=2)[0], label))
+        ax.fill_between(x, height, color=shade, alpha=0.15, linewidth=0)
+    ax.set_ylim(top=1.25)
+    legend(ax, entries, loc="upper center", ncols=2)
+    density_axis(finish(ax, "mean squared Pearson residual", title=verdict))
+    return ax
+
+
+def plot_check(
+    specification: Specification, posterior: Posterior | None, prob: float, rng: np.random.Generator, ax: Axes | None
+) -> Axes:
+    """Frequencies for counts and classes, calibration for two outcomes, and densities for the rest.
+
+    With no `posterior`, it simulates from the prior.
+    """
+    tails(prob)
+    sets, source = _SETS if specification.family.discrete else _CURVES, "posterior" if posterior else "prior"
+    if posterior:
+        draws = thinned(posterior, -(-sets // len(next(iter(posterior.values())))))
+    else:
+        draws = draw_prior(specification, sets, rng)
+    simulated = Prediction(specification, draws, target(specification, None, "known"), "response", rng)
+    ax, outcome, name = single(ax), specification.outcome, specification.design.response.name
+    if not specification.family.discrete:
+        _densities(ax, outcome.y, simulated)
+        density_axis(finish(ax, name, title=f"{source} predictive check"))
+        return ax
+    if outcome.y.max() <= 1 == outcome.trials.max() and specification.family.symbol == "p" and source == "posterior":
+        _calibration(ax, outcome.y, simulated, prob)
+        success = f"{name} = {outcome.classes[1] if outcome.classes else 1}"
+        return finish(ax, f"fitted P({success})", f"share of rows with {success}", f"{source} predictive check")
+    _frequencies(ax, outcome.y, outcome.classes, simulated, prob)
+    return finish(ax, name, "number of rows", f"{source} predictive check")
+
+
+def _densities(ax: Axes, y: np.ndarray, simulated: Prediction) -> None:
+    sets = simulated.whole().reshape(-1, len(y))
+    sets = sets[np.isfinite(sets).sum(axis=1) > 1]
+    low, high = bulk(np.append(sets, y))
+    limits = min(low, bulk(y)[0]), max(high, bulk(y)[1])
+    tops = []
+    for values in sets:
+        x, height = density(values, limits)
+        ax.plot(x, height, color=COLOURS[0], alpha=0.25, linewidth=0.8)
+        tops.append(height.max())
+    x, height = density(y, limits)
+    ax.set_ylim(top=1.15 * max(height.max(), np.quantile(tops or [0], 0.9)))
+    observed = ax.plot(x, height, color=INK, linewidth=2.5)[0]
+    legend(ax, [(observed, "observed data"), (Line2D([], [], color=COLOURS[0]), f"{len(sets)} simulated data sets")])
+
+
+def _frequencies(ax: Axes, y: np.ndarray, classes: tuple[str, ...] | None, simulated: Prediction, prob: float) -> None:
+    """Wide ranges are binned, and the first and last bars take all that lies beyond them."""
+    low, high = (0, len(classes) - 1) if classes else (y.min(), max(np.ceil(bulk(y)[1]), y.min() + 1))
+    low = 0 if low < high / 4 else low
+    width = 1 if classes else np.ceil((high - low + 1) / _MOST_BARS)
+    bins = int((high - low) // width) + 1 + (not classes)
+
+    def counts(values: np.ndarray) -> np.ndarray:
+        places = np.nan_to_num(np.clip((values - low) // width, 0, bins - 1), nan=bins).astype(int)
+        places += (bins + 1) * np.arange(len(values))[:, None]
+        return np.bincount(places.ravel(), minlength=(bins + 1) * len(values)).reshape(len(values), -1)[:, :bins]
+
+    median, lower, upper = describe(np.transpose(sum(counts(values) for _, values in simulated)), prob)[:, 2:].T
+    x = low + width * np.arange(bins) + (width - 1) / 2
+    ax.bar(x, counts(y[None])[0], 0.85 * width, color="#CCCCCC")
+    bars = ax.errorbar(x, median, [median - lower, upper - median], fmt="o", color=COLOURS[0], markersize=5)
+    legend(ax, [(Patch(color="#CCCCCC"), "observed"), (bars, f"simulated: median and {100 * prob:g}% interval")])
+    ax.set_ylim(0, 1.15 * ax.get_ylim()[1])
+    if classes:
+        ax.set_xticks(x, list(map(literal, classes)))
+    else:
+        last = x[-1] - (width - 1) / 2
+        ticks = [t for t in MaxNLocator(integer=True).tick_values(low, last) if low <= t <= last - 0.08 * (last - low)]
+        ax.set_xticks([*ticks, x[-1]], [*(f"{tick:.0f}" for tick in ticks), f"≥{last:.0f}"])
+
+
+def _calibration(ax: Axes, y: np.ndarray, simulated: Prediction, prob: float) -> None:
+    """Any model with an intercept gets the number of successes right, so rows are grouped by fitted probability."""
+    means = (np.atleast_3d(simulated.family.mean(eta))[..., -1].mean(axis=0) for _, eta in simulated.predictors)
+    fitted = np.concatenate(list(means))
+    edges = np.quantile(fitted, np.linspace(0, 1, int(np.clip(len(y) // 15, 2, 10)) + 1)[1:-1])
+    bins = np.unique(np.searchsorted(edges, fitted), return_inverse=True)[1]
+    sizes = np.bincount(bins)
+    shares = sum(values @ np.eye(len(sizes))[bins[rows]] for rows, values in simulated) / sizes
+    x, (_, lower, upper) = np.bincount(bins, fitted) / sizes, describe(shares.T, prob)[:, 2:].T
+    ax.axline((x[0], x[0]), slope=1, color=GREY, linestyle="--", linewidth=1)
+    bars = ax.vlines(x, lower, upper, color=COLOURS[0], linewidth=7, alpha=0.4)
+    dots = ax.plot(x, np.bincount(bins, y) / sizes, "o", color=INK)[0]
+    legend(ax, [(dots, "observed"), (bars, f"simulated: {100 * prob:g}% interval")], loc="upper left")

@@ -1,0 +1,80 @@
+"""What all pictures share. It changes none of matplotlib's global settings."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import matplotlib.pyplot as plt
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+
+COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#6A3D9A", "#8C564B", "#999933", "#555555")
+"""The first six are Okabe and Ito's, which readers with any common colour blindness can tell apart."""
+INK, GREY = "#222222", "#888888"
+SIZE = 12
+
+
+def literal(text: object) -> str:
+    """matplotlib reads what stands between two dollar signs as mathematics."""
+    return str(text).replace("$", r"\$")
+
+
+def colour(position: int) -> str:
+    return COLOURS[position % len(COLOURS)]
+
+
+def single(ax: Axes | None) -> Axes:
+    return plt.subplots(figsize=(7.5, 4.5), layout="constrained")[1] if ax is None else ax
+
+
+def grid(rows: int, columns: int, size: tuple[float, float], **options: Any) -> tuple[Figure, np.ndarray]:
+    return plt.subplots(rows, columns, figsize=size, layout="constrained", squeeze=False, **options)
+
+
+def finish(ax: Axes, x: str = "", y: str = "", title: str = "") -> Axes:
+    ax.set_xlabel(literal(x), fontsize=SIZE)
+    ax.set_ylabel(literal(y), fontsize=SIZE)
+    ax.set_title(literal(title), fontsize=SIZE + 1)
+    ax.tick_params(labelsize=SIZE - 1)
+    ax.spines[["top", "right"]].set_visible(False)
+    return ax
+
+
+def density_axis(ax: Axes) -> None:
+    """A density's height says nothing that its shape does not."""
+    ax.set_yticks([])
+    ax.set_ylim(bottom=0)
+    ax.spines["left"].set_visible(False)
+    ax.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
+
+
+def legend(ax: Axes, entries: Sequence[tuple[Any, str]], title: str | None = None, **options: Any) -> None:
+    drawn = ax.legend(
+        [handle for handle, _ in entries],
+        ["?"] * len(entries),
+        title=title and literal(title),
+        **{"frameon": False, "fontsize": SIZE - 1, "title_fontsize": SIZE - 1} | options,
+    )
+    for text, (_, label) in zip(drawn.get_texts(), entries, strict=True):
+        text.set_text(literal(label))  # afterwards, because matplotlib drops a label that starts with an underscore
+
+
+def bulk(draws: np.ndarray) -> tuple[float, float]:
+    """The range worth drawing: a heavy tail must not squeeze the rest into a spike."""
+    low, q05, q95, high = np.quantile(draws[np.isfinite(draws)], [0.0005, 0.05, 0.95, 0.9995])
+    reach = q95 - q05
+    low, high = (max(low, q05 - reach), min(high, q95 + reach)) if reach else (low, high)
+    return (low, high) if high > low else (low - 0.5, high + 0.5)
+
+
+def density(draws: np.ndarray, limits: tuple[float, float] | None = None) -> tuple[np.ndarray, np.ndarray]:
+    """A kernel estimate over the bulk of the draws, as (x, height). Edges are mirrored, so a bound keeps its mass."""
+    from scipy.ndimage import gaussian_filter1d
+
+    draws = draws[np.isfinite(draws)]
+    counts, edges = np.histogram(draws, 512, limits or bulk(draws))
+    spread = min(draws.std(), np.ptp(np.quantile(draws, [0.25, 0.75])) / 1.34)
+    step = edges[1] - edges[0]
+    smooth = gaussian_filter1d(counts / (len(draws) * step), max(1.1 * spread * len(draws) ** -0.2 / step, 1))
+    return edges[:-1] + step / 2, smooth

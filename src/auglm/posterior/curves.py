@@ -1,0 +1,110 @@
+"""The fitted response along one predictor, with the others held at typical values."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from auglm.design import Predictor, Rows
+from auglm.messages import unknown
+from auglm.posterior.averages import check_settings, predictor_columns
+from auglm.posterior.predict import Prediction, Target, classes_of
+from auglm.spec.specification import Posterior, Specification
+
+_POINTS = 100
+_MOST_CURVES = 60
+
+
+class Curve(NamedTuple):
+    label: str
+    x: np.ndarray
+    """Numbers, or for a factor, positions among its levels."""
+    estimates: np.ndarray
+    """Shaped (x, class, 3): the median and the interval's ends."""
+    rows: np.ndarray
+    """Which training rows belong with it."""
+
+
+class Curves(NamedTuple):
+    x: str
+    levels: list[Any] | None
+    """Those of x, if it is a factor."""
+    positions: np.ndarray
+    """Each training row's place along x."""
+    curves: list[Curve]
+
+
+def _levels(column: pd.Series) -> tuple[list[Any] | None, np.ndarray]:
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        return list(column.cat.categories), column.cat.codes.to_numpy(float)
+    return [False, True] if column.dtype == bool else None, column.to_numpy(float)
+
+
+def _split(column: pd.Series) -> tuple[list[Any], np.ndarray]:
+    """The values to draw a curve for, and each row's nearest. A number with many values gets three quantiles."""
+    levels, positions = _levels(column)
+    if levels:
+        return levels, positions
+    values = np.unique(positions)
+    values = values if len(values) <= 5 else np.unique(np.quantile(positions, [0.1, 0.5, 0.9], method="nearest"))
+    return list(values), np.abs(positions[:, None] - values).argmin(axis=1)
+
+
+def fitted_curves(
+    specification: Specification,
+    posterior: Posterior,
+    x: str | None,
+    by: str | None,
+    at: Mapping[str, Any] | None,
+    kind: str,
+    prob: float,
+    rng: np.random.Generator,
+) -> Curves:
+    """Other numbers are at their means and other factors at their commonest level, unless `at` sets them.
+
+    A group term counts only if `x`, `by` or `at` gives its columns.
+    """
+    frame, uses, names = specification.design.frame, specification.design.uses, predictor_columns(specification)
+    if x is None:
+        others = [name for name in names if name != by]
+        if not (x := next((name for name in others if frame[name].dtype.kind == "f"), next(iter(others), None))):
+            raise ValueError("The model has no predictor to draw a curve along.")
+    for name in (x, by or x):
+        if name not in names:
+            raise unknown("predictor", name, names)
+    if x == by:
+        raise ValueError(f"x and by are both {x!r}. Leave out by.")
+    held = {}
+    for name in names:
+        levels, positions = _levels(frame[name])
+        held[name] = levels[np.bincount(positions.astype(int)).argmax()] if levels else positions.mean()
+        if levels and frame[name].dtype != bool and name not in uses.fixed + uses.slopes + uses.offsets:
+            held[name] = max(levels, key=len) + "?"  # an unseen group, whose terms are dropped below
+    held |= check_settings(specification, at or {})
+
+    levels, positions = _levels(frame[x])
+    values, belongs = _split(frame[by]) if by else ([None], np.zeros(len(frame)))
+    curves = []
+    for j in range(0, len(values), -(-len(values) // _MOST_CURVES)):
+        rows = belongs == j
+        seen = positions[rows] if by and _levels(frame[by])[0] and np.ptp(positions[rows]) else positions
+        places = np.unique(positions[rows]) if levels else np.linspace(seen.min(), seen.max(), _POINTS)
+        settings = held | {x: [levels[int(i)] for i in places] if levels else places} | ({by: values[j]} if by else {})
+        grid = _without_unseen(specification, specification.design.new_rows(pd.DataFrame(settings)))
+        trials = np.full(len(grid), max(np.round(np.median(specification.outcome.trials)), 1))
+        table = Prediction(specification, posterior, Target(grid, trials), kind, rng).intervals(prob).to_numpy()
+        estimates = table[:, 2:5].reshape(len(grid), len(classes_of(specification) or [None]), 3)
+        label = f"{values[j]:.3g}" if isinstance(values[j], float) else str(values[j])
+        curves.append(Curve(label, places, estimates / (trials[0] if kind == "response" else 1), rows))
+    return Curves(x, levels, positions, curves)
+
+
+def _without_unseen(specification: Specification, rows: Rows) -> Rows:
+    def known(new: Predictor, old: Predictor) -> Predictor:
+        pairs = zip(new.groups, old.groups, strict=True)
+        return replace(new, groups=tuple(a for a, b in pairs if len(a.levels) == len(b.levels)))
+
+    others = {name: known(design, specification.rows.others[name]) for name, design in rows.others.items()}
+    return Rows(rows.index, known(rows.mean, specification.rows.mean), others)

@@ -1,0 +1,196 @@
+"""A fit as one netCDF file: its `idata`, and a group with what it takes to build the model again. No pickle."""
+
+import json
+import os
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from auglm.design import build_design
+from auglm.display.equations import describe_model
+from auglm.display.markup import text_lines
+from auglm.posterior.datatree import SAMPLE_DIMS, latent_names, row_coordinate
+from auglm.spec.families import get_family
+from auglm.spec.prior import Prior
+from auglm.spec.run import Run
+from auglm.spec.specification import ROW, Specification, specify
+
+FORMAT_VERSION = 1
+_VERSION, _GROUP, _ENGINE = "auglm_format_version", "auglm", "h5netcdf"
+
+
+class Saved(NamedTuple):
+    specification: Specification
+    run: Run
+    idata: xr.DataTree
+
+
+def save(path: str | os.PathLike[str], specification: Specification, run: Run, idata: xr.DataTree) -> None:
+    """The file appears whole or not at all, and an earlier one stays until then."""
+    target = Path(path).expanduser().resolve()
+    if not target.parent.is_dir():
+        raise FileNotFoundError(f"Cannot save to {path}: the folder {target.parent} does not exist.")
+    _check_untouched(specification, run, idata)
+    tree = _relabelled(idata, _storable_labels)
+    tree.attrs[_VERSION] = FORMAT_VERSION
+    tree[_GROUP] = _model_group(specification, run)
+    with tempfile.TemporaryDirectory(dir=target.parent, prefix=".auglm-") as folder:
+        tree.to_netcdf(draft := Path(folder, "fit.nc"), engine=_ENGINE)
+        with draft.open("rb+") as file:
+            os.fsync(file.fileno())
+        if target.is_file():
+            draft.chmod(target.stat().st_mode)
+        draft.replace(target)
+
+
+def load(path: str | os.PathLike[str]) -> Saved:
+    path = Path(path).expanduser()
+    path.open("rb").close()  # so that a missing or forbidden file raises its usual error
+    try:
+        with xr.open_datatree(path, engine=_ENGINE) as opened:
+            version = opened.attrs.get(_VERSION)
+            tree = opened.load() if np.array_equal(version, FORMAT_VERSION) else None
+    except (OSError, ValueError, KeyError, RuntimeError) as error:
+        raise ValueError(f"{path} is truncated, damaged or not a netCDF-4 file: {error}") from error
+    if tree is None and isinstance(version, np.integer) and version > FORMAT_VERSION:
+        raise ValueError(f"{path} has format version {version}, but this auglm reads {FORMAT_VERSION}. Upgrade auglm.")
+    if tree is None:
+        raise ValueError(f"{path} is a netCDF file, but not one from fit.save(). Try arviz.from_netcdf.")
+    try:
+        return _rebuild(tree)
+    except (KeyError, ValueError, TypeError, IndexError, AttributeError) as error:
+        raise ValueError(f"{path} is damaged, or was changed after auglm saved it: {error!r}") from error
+
+
+def _arrays(specification: Specification, run: Run) -> dict[str, np.ndarray]:
+    """The run's arrays, by their paths in `idata`."""
+    latent = {name: run.latent[key] for key, name in latent_names(specification, list(run.latent)).items()}
+    groups = {"posterior": run.posterior, "sample_stats": run.stats, "latent": latent}
+    return {f"{group}/{name}": values for group, arrays in groups.items() for name, values in arrays.items()}
+
+
+def _check_untouched(specification: Specification, run: Run, idata: xr.DataTree) -> None:
+    if _GROUP in idata:
+        raise ValueError(f"The saved file needs the name {_GROUP!r}. Rename that group of idata.")
+    for path, values in _arrays(specification, run).items():
+        held = idata.get(group := path.partition("/")[0], {}).get(path.removeprefix(f"{group}/"))
+        if held is None or not (held.data is values or np.array_equal(held, values, equal_nan=True)):
+            raise ValueError(
+                f"idata[{path!r}] was changed or removed, so the file would not give this fit back. "
+                "`del fit.idata` restores it, without the groups that were added."
+            )
+
+
+def _storable_labels(labels: np.ndarray) -> np.ndarray:
+    return labels if labels.dtype.kind in "iufbmM" else np.array([str(label) for label in labels], dtype=object)
+
+
+def _relabelled(tree: xr.DataTree, relabel: Callable[[np.ndarray], np.ndarray]) -> xr.DataTree:
+    """A shallow copy, with other labels for the rows."""
+    groups = {node.path: node.to_dataset(inherit=False) for node in tree.subtree}
+    for path, group in groups.items():
+        if ROW in group.coords:
+            groups[path] = group.assign_coords({ROW: relabel(np.array(group.get_index(ROW)))})
+    return xr.DataTree.from_dict(groups)
+
+
+def _model_group(specification: Specification, run: Run) -> xr.Dataset:
+    """Arrays are numbered and their names are kept in the JSON, since netCDF does not take every name."""
+    frame, arrays = specification.design.frame, {}
+    columns, levels = [], []
+    for j, (name, column) in enumerate(frame.items()):
+        is_factor = isinstance(column.dtype, pd.CategoricalDtype)
+        arrays[f"column_{j}"] = (column.cat.codes if is_factor else column).to_numpy()
+        columns.append({"name": name, "levels": column.cat.categories.tolist() if is_factor else None})
+    for j in range(frame.index.nlevels):
+        description, values = _encode_index(frame.index.get_level_values(j))
+        levels.append(description)
+        arrays |= {} if values is None else {f"index_{j}": values}
+    record = {
+        "formulas": specification.design.formulas,
+        "family": specification.family.name,
+        "link": specification.family.link.name,
+        "priors": {
+            key: {"name": prior.name, "parameters": {name: value.tolist() for name, value in prior._given.items()}}
+            for key, prior in specification.priors.items()
+        },
+        "resolved_priors": text_lines(describe_model(specification).priors),
+        "columns": columns,
+        "index": levels,
+        "run": {
+            "sampler": run.sampler,
+            "method": run.method,
+            "seconds": run.seconds,
+            "transitions_per_draw": int(run.transitions_per_draw),
+            "stats": list(run.stats),
+            "latent": list(run.latent),
+        },
+    }
+    text = json.dumps(record, default=_as_json)
+    return xr.Dataset({name: ("position", values) for name, values in arrays.items()}, attrs={"record": text})
+
+
+def _as_json(value: Any) -> Any:
+    return value.item() if isinstance(value, np.number | np.bool_) else str(value)
+
+
+def _encode_index(index: pd.Index) -> tuple[dict[str, Any], np.ndarray | None]:
+    """Numbers and times go in an array, and other labels in the JSON. A type that JSON lacks comes back as text."""
+    description: dict[str, Any] = {"name": index.name, "dtype": str(index.dtype)}
+    if isinstance(index.dtype, np.dtype) and index.dtype.kind in "iufbmM":
+        return description, index.to_numpy().view(np.int64) if index.dtype.kind in "mM" else index.to_numpy()
+    labels = [None if missing else label for label, missing in zip(index.tolist(), index.isna(), strict=True)]
+    description["labels"] = json.loads(json.dumps(labels, default=_as_json))
+    try:
+        _decode_index(description, None)
+    except (TypeError, ValueError):
+        description["dtype"] = "object"
+    return description, None
+
+
+def _decode_index(description: dict[str, Any], values: xr.DataArray | None) -> pd.Index:
+    def hashable(label: Any) -> Any:
+        return tuple(map(hashable, label)) if isinstance(label, list) else label
+
+    dtype, name = description["dtype"], hashable(description["name"])
+    if values is not None:
+        return pd.Index(values.to_numpy().astype(dtype), name=name)
+    return pd.Index(list(map(hashable, description["labels"])), dtype=dtype, name=name, tupleize_cols=False)
+
+
+def _frame(record: dict[str, Any], group: xr.Dataset) -> pd.DataFrame:
+    levels = [_decode_index(description, group.get(f"index_{j}")) for j, description in enumerate(record["index"])]
+    columns = {}
+    for j, column in enumerate(record["columns"]):
+        values = group[f"column_{j}"].to_numpy()
+        columns[column["name"]] = pd.Categorical.from_codes(values, column["levels"]) if column["levels"] else values
+    return pd.DataFrame(columns, levels[0] if len(levels) == 1 else pd.MultiIndex.from_arrays(levels))
+
+
+def _rebuild(tree: xr.DataTree) -> Saved:
+    record = json.loads(tree[_GROUP].attrs["record"])
+    design = build_design(record["formulas"], _frame(record, tree[_GROUP].to_dataset()))
+    priors = {key: Prior(prior["name"], **prior["parameters"]) for key, prior in record["priors"].items()}
+    specification = specify(design, get_family(record["family"], record["link"]), priors)
+
+    labels = row_coordinate(design.rows.index)
+    stored = _storable_labels(labels)
+    idata = _relabelled(tree.drop_nodes(_GROUP), lambda found: labels if np.array_equal(found, stored) else found)
+    del idata.attrs[_VERSION]
+
+    posterior = {}
+    for variable in specification.variables:
+        draws = idata["posterior"][variable.name].transpose(*SAMPLE_DIMS, *variable.dims)
+        if any(tuple(draws[dim].to_numpy().tolist()) != names for dim, names in variable.coords.items()):
+            raise ValueError(f"the labels of {variable.name!r} are not those of the model")
+        posterior[variable.name] = draws.to_numpy()
+    settings = record["run"]
+    stats = {name: idata["sample_stats"][name].to_numpy() for name in settings.pop("stats")}
+    names = latent_names(specification, settings.pop("latent"))
+    latent = {key: idata["latent"][name].to_numpy() for key, name in names.items()}
+    return Saved(specification, Run(posterior, stats=stats, latent=latent, **settings), idata)
