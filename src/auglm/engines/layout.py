@@ -11,6 +11,8 @@ from auglm.kernels.core import Core
 from auglm.kernels.prior import EFFECTS, Priors
 from auglm.numerics.cholesky import Pattern
 
+_CHEAP = 2e5  # multiplications that any factorisation may take, however few the rows
+
 
 class Factors(NamedTuple):
     """The grouping factors of one block."""
@@ -86,7 +88,7 @@ def partition(system: System, predictors: list[int]) -> list[Factors]:
     first = Factors(chains.pop(), [])
     branches = sum(unknowns[factor] for factor in first.nested)
     trunk = sum(c.size for c in system.coefficients if c.predictor in predictors)
-    budget = 2 * cost(trunk) + 20 * system.y.shape[1] + 2e5
+    budget = 2 * cost(trunk) + 20 * system.y.shape[1] + _CHEAP
     while chains and cost(trunk := trunk + sum(unknowns[factor] for factor in chains[0])) <= budget:
         first.crossed.extend(chains.pop(0))
     return [first, *(Factors(chain, []) for chain in chains)]

@@ -1,0 +1,177 @@
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from monte_carlo import TOLERANCE, assert_same_posterior, by_chain, distance, simulated
+
+from auglm import IdentificationWarning, Model, Prior
+
+_, FRAME = simulated("gaussian", n=60)
+FRAME["f"] = np.array(list("abc"))[np.arange(60) // 20]
+
+
+def gaussian_prior(model):
+    prior = model._specification.components[0].prior
+    factor = np.linalg.inv(prior.root)
+    return factor @ prior.shift, factor @ factor.T
+
+
+def test_defaults_are_as_documented():
+    model = Model("y ~ x + (w | g)", FRAME)
+    mean, covariance = gaussian_prior(model)
+    s, at_means = FRAME.y.std(), np.array([1, FRAME.x.mean()])
+    np.testing.assert_allclose([at_means @ mean, mean[1]], [FRAME.y.mean(), 0], atol=1e-12)
+    np.testing.assert_allclose(np.sqrt([at_means @ covariance @ at_means, covariance[1, 1]]), 2.5 * s / [1, FRAME.x.std()])
+    specification = model._specification
+    group = specification.components[0].group_priors[0]
+    rates = [prior.parameters["lam"] for prior in (specification.auxiliary_prior, *group.sds)]
+    np.testing.assert_allclose(rates, np.array([1, 1, np.sqrt(np.mean(FRAME.w**2))]) / s)
+    assert group.eta == 2
+
+
+def test_the_most_specific_key_wins_whatever_the_spacing():
+    priors = {
+        "f[c]": Prior("Normal", mu=4, sigma=4),
+        "I(x ^ 2)": Prior("Normal", mu=5, tau=1 / 25),
+        "coefficients": Prior("Normal", mu=1, sigma=1),
+        "f": Prior("Normal", mu=[3, 0], sigma=3),
+        "slopes": Prior("Normal", mu=2, sigma=2),
+    }
+    model = Model("y ~ x + f + I(x**2)", FRAME, priors=priors)
+    mean, covariance = gaussian_prior(model)
+    np.testing.assert_allclose(mean, [1, 2, 3, 4, 5])
+    np.testing.assert_allclose(covariance, np.diag(mean**2), atol=1e-12)
+
+
+@pytest.mark.parametrize("formula", ["y ~ x + I(x + w) + f", "y ~ 0 + x + I(x + w) + f"])
+def test_a_named_prior_is_the_marginal_whatever_the_defaults_around_it(formula):
+    model = Model(formula, FRAME.assign(x=FRAME.x + 100), priors={"x": Prior("Normal", mu=7, sigma=30)})
+    (mean, covariance), j = gaussian_prior(model), list(model.design_matrix()).index("x")
+    np.testing.assert_allclose([mean[j], covariance[j, j]], [7, 900])
+
+
+def test_a_group_prior_with_mean_five_is_used_as_written():
+    cov = np.array([[2, 0.5], [0.5, 1]])
+    priors = {"effects(g)": Prior("MvNormal", mu=[5, -1], cov=cov), "sigma": Prior("LogNormal", mu=12, sigma=1e-3)}
+    draws = Model("y ~ 0 + (x | g)", FRAME, priors=priors).fit(random_seed=0).draws()  # so much noise: the prior
+    a, b = by_chain(draws, "Intercept|g[0]") - 5, by_chain(draws, "x|g[0]") + 1
+    for x, expected in ((a, 0), (b, 0), (a * a, 2), (a * b, 0.5), (b * b, 1)):
+        assert distance(x, expected) < TOLERANCE
+
+
+@pytest.mark.parametrize(
+    ("make", "message"),
+    [
+        (lambda: Prior("Normal", sd=10), "Did you mean 'sigma'"),
+        (lambda: Prior("Normal", sigma=-1), "above zero"),
+        (lambda: Prior("Normal", sigma=1, tau=1), "not both"),
+        (lambda: Prior("Normal", mu="0"), "must be a number"),
+        (lambda: Prior("Normel"), "Did you mean 'Normal'"),
+        (lambda: Prior("Poisson", mu=1), "continuous distribution"),
+        (lambda: Prior("Gamma", alpha=1), "needs its parameters"),
+        (lambda: Prior("MvNormal", cov=[[1, 2], [2, 1]]), "positive definite"),
+        (lambda: Prior("Laplace", mu=0, scale=1), "Unknown Laplace parameter"),
+        (lambda: Prior("Laplace", mu=0, b=-1), "refuses"),
+    ],
+)
+def test_a_bad_prior_is_refused(make, message):
+    with pytest.raises(ValueError, match=message):
+        make()
+
+
+@pytest.mark.parametrize(
+    ("priors", "message"),
+    [
+        ({"slope": Prior("Normal")}, "Did you mean 'slopes'"),
+        ({"sd(gg)": Prior("HalfNormal")}, r"Did you mean 'sd\(g\)'"),
+        ({"cor(g)": Prior("LKJ", eta=1)}, "Unknown prior key"),
+        ({"phi": Prior("HalfNormal")}, "Unknown prior key"),
+        ({"sigma": Prior("Normal")}, "positive values"),
+        ({"sigma": Prior("Laplace", mu=0, b=1)}, "positive values"),
+        ({"sigma": Prior("HalfNormal"), "sigma2": Prior("HalfNormal")}, "not for both"),
+        ({"coefficients": Prior("MvNormal", cov=np.eye(3))}, "covers 2 parameters"),
+        ({"effects(g)": Prior("Normal"), "sd(g)": Prior("HalfNormal")}, "no sd or cor prior"),
+        ({"effects(g)": Prior("Cauchy", alpha=0, beta=1)}, "Normal or an MvNormal"),
+        ({"x": "Normal"}, "auglm.Prior"),
+    ],
+)
+def test_a_prior_that_fits_nothing_is_refused(priors, message):
+    with pytest.raises(ValueError, match=message):
+        Model("y ~ x + (1 | g)", FRAME, priors=priors)
+
+
+@settings(derandomize=True, deadline=None, max_examples=40)
+@given(st.sampled_from([1e-6, 1.0, 1e6]), st.sampled_from([0.0, 5.0, 2000.0]), st.permutations("abc"), st.booleans())
+def test_the_default_prior_on_the_predictor_depends_only_on_the_span(scale, shift, levels, intercept):
+    def on_predictor(model):
+        prior = model._specification.components[0].prior
+        factor = np.linalg.solve(prior.root.T, model.design_matrix().to_numpy().T).T
+        return factor @ prior.shift, factor @ factor.T
+
+    recoded = FRAME.assign(x=scale * (10 * FRAME.x + shift), f=pd.Categorical(FRAME.f, levels))
+    found = on_predictor(Model(f"y ~ {int(intercept)} + f + x + I(x**2)", recoded))
+    for a, b in zip(found, on_predictor(Model("y ~ f + x + I(x**2)", FRAME)), strict=True):
+        np.testing.assert_allclose(a, b, atol=1e-6)
+
+
+@settings(derandomize=True, deadline=None, max_examples=12)
+@given(
+    st.sampled_from(["gaussian", "bernoulli", "poisson", "gamma"]),
+    st.sampled_from([1e-6, 1e6]),
+    st.sampled_from([0.0, 2000.0]),
+    st.permutations("abc"),
+    st.integers(0, 100),
+)
+def test_predictions_survive_rescaling_recoding_reordering_and_renaming(family, scale, shift, levels, seed):
+    frame = simulated(family, n=60, sd=0.5)[1].assign(f=FRAME.f)
+    changed = frame.sample(frac=1, random_state=seed).assign(
+        x=lambda d: scale * (10 * d.x + shift),
+        w=lambda d: d.w / scale,
+        f=lambda d: pd.Categorical(d.f, levels),
+        g=lambda d: "site " + (9 - d.g).astype(str),
+    )
+
+    def predictions(data, seed):
+        fit = Model("y ~ f + x + I(x**2) + (w | g)", data, family).fit(random_seed=seed)
+        linear = fit.predict(data.loc[[0, 25, 50]], kind="linear").to_numpy()
+        return pd.DataFrame(linear.reshape(-1, 3), fit.draws().index)
+
+    assert_same_posterior(predictions(frame, seed), predictions(changed, seed + 1))
+
+
+@pytest.mark.parametrize(
+    ("formula", "family", "note"),
+    [
+        ("y ~ x + I(2 * x + 1) + w", "gaussian", r"Intercept, x, I\(2 \* x \+ 1\) are collinear"),
+        ("I(x > 0) ~ x", "bernoulli", "do not bound .*x"),
+        ("I(0 * g) ~ 1", "poisson", "do not bound Intercept"),
+        ("I(g * (f != 'c')) ~ f + x", "poisson", r"do not bound f\[c\] \("),
+        ("f ~ I(row)", "categorical", "do not bound"),
+    ],
+)
+def test_what_the_data_cannot_tell_is_noted_and_refused_under_flat_priors(formula, family, note):
+    frame = FRAME.assign(row=range(60))
+    with pytest.warns(IdentificationWarning, match=note.replace(r"2 \* x \+ 1", ".*")):
+        model = Model(formula, frame, family)
+    assert "The prior decides" in " ".join(str(model).split())
+    with pytest.raises(ValueError, match="improper"):
+        Model(formula, frame, family, priors={"coefficients": Prior("Flat")})
+
+
+@pytest.mark.filterwarnings("error")
+def test_rare_events_and_a_near_miss_of_separation_are_not_noted():
+    x = np.linspace(-1, 1, 20_000)
+    for y in (np.isin(np.arange(20_000), [7, 9_001, 15_003]), (x > 0) ^ np.isin(np.arange(20_000), [9_950, 10_051])):
+        assert not Model("y ~ x", pd.DataFrame({"x": x, "y": y}), "bernoulli")._specification.notes
+
+
+def test_columns_named_like_parameters():
+    with pytest.raises(ValueError, match="both be labelled 'sigma'"):
+        Model("y ~ sigma", FRAME.rename(columns={"x": "sigma"}))
+    frame = FRAME.rename(columns={"x": "slopes", "w": "draw", "g": "chain", "y": "row"})
+    with pytest.raises(ValueError, match="ambiguous"):
+        Model("row ~ slopes", frame, priors={"slopes": Prior("Normal")})
+    fit = Model("row ~ slopes + draw + (1 | chain)", frame).fit(random_seed=0)
+    assert list(fit.summary().index) == ["Intercept", "slopes", "draw", "sigma", "sd(Intercept|chain)"]
+    assert len(fit.idata.observed_data.data_vars) == 1
