@@ -49,7 +49,9 @@ def simulated(name, link=None, n=80, seed=0, auxiliary=None, groups=6, sd=0.0):
     frame = pd.DataFrame({"x": rng.uniform(-1, 1, n), "w": rng.uniform(-1, 1, n), "g": np.arange(n) % groups})
     unit = 0.6 * frame.x.to_numpy() + rng.normal(0, sd, groups)[frame.g]
     is_probability = family.symbol == "p" or name == "beta"
-    eta = [family.link.forward(0.45 if is_probability else 3.0) * (1 + 0.4 * unit) if family.link.bounded else 0.5 + unit]
+    eta = [
+        family.link.forward(0.45 if is_probability else 3.0) * (1 + 0.4 * unit) if family.link.bounded else 0.5 + unit
+    ]
     if family.auxiliary:
         value = auxiliary or {"sigma": 0.5, "zi": 0.3, "variance": 0.5}.get(family.auxiliary.name, 5.0)
         eta.append(np.full(n, family.auxiliary.link.forward(value)))

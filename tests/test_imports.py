@@ -41,6 +41,8 @@ print(*{"pymc", "pytensor", "arviz", "xarray", "matplotlib"} & set(sys.modules))
 @pytest.mark.parametrize("name", auglm.__all__)
 def test_every_public_name_has_a_docstring(name):
     public = getattr(auglm, name)
-    members = [member for key, member in vars(public).items() if not key.startswith("_")] if inspect.isclass(public) else []
+    members = (
+        [member for key, member in vars(public).items() if not key.startswith("_")] if inspect.isclass(public) else []
+    )
     for thing in [public, *(m for m in members if inspect.isfunction(m) or isinstance(m, property))]:
         assert thing.__doc__, thing

@@ -40,7 +40,9 @@ def maximum_likelihood(name, link, frame):
         case "gamma":
             fit = with_dispersion(lambda mu, a: stats.gamma.logpdf(y, a, scale=mu / a), y, X, link, sm.families.Gamma)
         case "gamma_constant_variance":
-            fit = with_dispersion(lambda mu, a: stats.gamma.logpdf(y, mu**2 / a, scale=a / mu), y, X, link, sm.families.Gamma)
+            fit = with_dispersion(
+                lambda mu, a: stats.gamma.logpdf(y, mu**2 / a, scale=a / mu), y, X, link, sm.families.Gamma
+            )
         case "bernoulli" | "binomial":
             fit = sm.GLM(np.c_[y, frame.n - y], X, family=sm.families.Binomial(link)).fit()
         case "poisson":

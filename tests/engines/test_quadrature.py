@@ -59,7 +59,9 @@ def test_a_probit_row_far_on_the_wrong_side(sampler):
     y, offset = np.arange(20) % 2, np.r_[40, -40, np.zeros(18)]
     draws = draws_of("y ~ 1 + offset(o)", {"y": y, "o": offset}, "bernoulli", "probit", NORMAL, sampler=sampler)
     grid = np.linspace(-3, 3, 2001)
-    assert_follows(by_chain(draws, "Intercept"), grid, log_ndtr((2 * y - 1) * (grid[:, None] + offset)).sum(-1) - grid**2 / 200)
+    assert_follows(
+        by_chain(draws, "Intercept"), grid, log_ndtr((2 * y - 1) * (grid[:, None] + offset)).sum(-1) - grid**2 / 200
+    )
 
 
 def test_an_all_zero_cell_against_the_edge_of_the_identity_link():
@@ -96,7 +98,9 @@ def test_every_prior_on_a_scale(prior, law, key, sampler):
 
 
 @pytest.mark.parametrize("sampler", ["gibbs", "split_hmc"])
-@pytest.mark.parametrize(("groups", "sd"), [(2, 1.0), (10, 0.0), (20, 1.0)], ids=["two groups", "no sd", "one row each"])
+@pytest.mark.parametrize(
+    ("groups", "sd"), [(2, 1.0), (10, 0.0), (20, 1.0)], ids=["two groups", "no sd", "one row each"]
+)
 def test_a_linear_mixed_model_that_the_data_barely_inform(groups, sd, sampler):
     rng, g = np.random.default_rng(groups), np.arange(20) % groups
     y = rng.normal(0, sd, groups)[g] + rng.normal(size=20)
@@ -163,8 +167,10 @@ def test_a_negative_binomial_that_may_well_be_poisson(sampler):
         draws,
         ["Intercept", "phi"],
         [np.linspace(-1, 3.5, 300), np.geomspace(0.05, 1e4, 300)],
-        lambda a, phi: stats.nbinom.logpmf(y, phi, phi / (phi + np.exp(a))).sum(-1)
-        + (stats.lognorm.logpdf(phi, 1.5, scale=np.e) - a**2 / 200)[..., 0],
+        lambda a, phi: (
+            stats.nbinom.logpmf(y, phi, phi / (phi + np.exp(a))).sum(-1)
+            + (stats.lognorm.logpdf(phi, 1.5, scale=np.e) - a**2 / 200)[..., 0]
+        ),
     )
 
 

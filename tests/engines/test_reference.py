@@ -25,7 +25,9 @@ def test_matches_stan(name, sampler):
     case = CASES[name]
     data = datasets.load(case["data"].removesuffix(".csv"))
     priors = {key: Prior(law, **values) for key, (law, values) in case["priors"].items()}
-    model = Model(case["formula"], data.query(case["query"]) if case["query"] else data, case["family"], case["link"], priors)
+    model = Model(
+        case["formula"], data.query(case["query"]) if case["query"] else data, case["family"], case["link"], priors
+    )
     thin = 20 if (sampler, case["family"]) == ("gibbs", "bernoulli") else 1
     draws = model.fit(2000, sampler=sampler, thin=thin, random_seed=1, progressbar=False).draws().rename(columns=plain)
     for label, stan in case["posterior"].items():

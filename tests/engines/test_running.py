@@ -134,7 +134,9 @@ def test_a_new_formula_compiles_nothing():
 
 def test_large_crossed_factors_take_turns_and_reach_the_same_posterior(monkeypatch):
     rng = np.random.default_rng(0)
-    frame = pd.DataFrame({"a": rng.integers(150, size=1500), "b": rng.integers(120, size=1500), "x": rng.normal(size=1500)})
+    frame = pd.DataFrame(
+        {"a": rng.integers(150, size=1500), "b": rng.integers(120, size=1500), "x": rng.normal(size=1500)}
+    )
     frame["y"] = frame.x + rng.normal(size=150)[frame.a] + rng.normal(size=120)[frame.b] + rng.normal(size=1500)
     model = Model("y ~ x + (1 | a) + (1 | b) + (1 | I(b > 60))", frame)
     system = pack(model._specification, conjugate=True).system
@@ -146,11 +148,18 @@ def test_large_crossed_factors_take_turns_and_reach_the_same_posterior(monkeypat
 
 
 def test_an_install_with_nowhere_to_cache_works_and_says_that_it_compiles(tmp_path):
-    package = shutil.copytree(Path(auglm.__file__).parent, tmp_path / "auglm", ignore=shutil.ignore_patterns("__pycache__"))
+    package = shutil.copytree(
+        Path(auglm.__file__).parent, tmp_path / "auglm", ignore=shutil.ignore_patterns("__pycache__")
+    )
     for folder in [package, *(path for path in package.rglob("*") if path.is_dir())]:
         (folder / "__pycache__").touch()  # unlike permissions, a file in the way also stops root
     blocked = str(package / "__pycache__")
-    environment = os.environ | {"PYTHONPATH": str(tmp_path), "HOME": blocked, "XDG_CACHE_HOME": blocked, "NUMBA_CACHE_DIR": ""}
+    environment = os.environ | {
+        "PYTHONPATH": str(tmp_path),
+        "HOME": blocked,
+        "XDG_CACHE_HOME": blocked,
+        "NUMBA_CACHE_DIR": "",
+    }
     script = "import auglm; print(auglm.__file__, auglm.truncated_normal(lower=3) > 3)"
     done = subprocess.run([sys.executable, "-c", script], env=environment, capture_output=True, text=True, check=True)
     assert done.stdout.split() == [str(package / "__init__.py"), "True"]

@@ -48,7 +48,11 @@ def test_stirling_error_gives_log_gamma_and_digamma():
 
 @pytest.mark.parametrize(
     ("link", "log_p"),
-    [("logit", reference.log_expit), ("probit", reference.log_ndtr), ("cloglog", lambda x: np.log(-np.expm1(-np.exp(x))))],
+    [
+        ("logit", reference.log_expit),
+        ("probit", reference.log_ndtr),
+        ("cloglog", lambda x: np.log(-np.expm1(-np.exp(x)))),
+    ],
 )
 def test_links_keep_their_digits_far_into_the_tail(link, log_p):
     eta = np.linspace(-100, 2, 400)

@@ -107,7 +107,10 @@ def test_a_response_of_the_wrong_kind_is_refused():
 def test_rows_with_no_trials_add_nothing(link, sampler):
     left, frame = simulated("binomial", link, n=20)
     padded = pd.concat([frame, frame.assign(y=0, n=0, x=50 * frame.x)])
-    fits = [Model(f"{left} ~ x", d, "binomial", link).fit(3000, sampler=sampler, random_seed=len(d)) for d in (frame, padded)]
+    fits = [
+        Model(f"{left} ~ x", d, "binomial", link).fit(3000, sampler=sampler, random_seed=len(d))
+        for d in (frame, padded)
+    ]
     assert_same_posterior(fits[0].draws(), fits[1].draws())
 
 

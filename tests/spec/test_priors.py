@@ -22,7 +22,9 @@ def test_defaults_are_as_documented():
     mean, covariance = gaussian_prior(model)
     s, at_means = FRAME.y.std(), np.array([1, FRAME.x.mean()])
     np.testing.assert_allclose([at_means @ mean, mean[1]], [FRAME.y.mean(), 0], atol=1e-12)
-    np.testing.assert_allclose(np.sqrt([at_means @ covariance @ at_means, covariance[1, 1]]), 2.5 * s / [1, FRAME.x.std()])
+    np.testing.assert_allclose(
+        np.sqrt([at_means @ covariance @ at_means, covariance[1, 1]]), 2.5 * s / [1, FRAME.x.std()]
+    )
     specification = model._specification
     group = specification.components[0].group_priors[0]
     rates = [prior.parameters["lam"] for prior in (specification.auxiliary_prior, *group.sds)]

@@ -52,14 +52,16 @@ def approximate(system: System, positions: np.ndarray) -> Approximation:
             omega[m] += score - nudged
     omega /= _NUDGE * len(positions) * np.array(system.sizes)[:, None, None]
     omega = (omega + omega.transpose(1, 0, 2)) / 2 if M > 1 else omega
-    omega[~np.isfinite(omega)] = 0  # a nudge may cross the edge of the support
+    if (curvature := system.family.edge_curvature(system.y, total_eta[0] / len(positions))) is not None:
+        omega[0, 0] = curvature
+    omega[~np.isfinite(omega)] = 0
 
     auxiliary = 0.0, 0.0
     for prior in system.auxiliary_prior.view(np.recarray):
         x = positions[:, system.coefficients[-1].first].mean()
         slope = scalar_log_prior(prior, x)[1]
-        curvature = (slope - scalar_log_prior(prior, x + 1e-5)[1]) / 1e-5
-        auxiliary = curvature, slope + curvature * x
+        bend = (slope - scalar_log_prior(prior, x + 1e-5)[1]) / 1e-5
+        auxiliary = bend, slope + bend * x
     return Approximation(
         np.ascontiguousarray(omega), total_score / len(positions), total_eta / len(positions), auxiliary
     )

@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable
 
 import numpy as np
+from scipy.linalg import block_diag
 
 from auglm.engines.approximation import Approximation, approximate
 from auglm.engines.block import Block, Visit
@@ -26,6 +27,7 @@ class HmcBlock(Block):
         # Rejections fall mostly in the tails. With groups, u mixes faster than theta anyway, so steps may be bolder.
         # Against a bound, a trajectory may also end outside, which only very short steps would prevent.
         self.target = 0.85 if len(self.layout.theta_index) or system.family.is_bounded else 0.93
+        self.predictors, self.stretches = predictors, np.empty((0, 2, len(self.layout.priors.gaussian) + 1))
 
     @property
     def cost(self) -> float:
@@ -83,6 +85,7 @@ class HmcBlock(Block):
             angle=self.angle,
             target=self.target,
             bounded=self.system.family.is_bounded,
+            stretches=self.stretches,
         )
         transitions = run_split_hmc.bind(rng, self.system.likelihood, rows, core, proposal, state, trace)
 
@@ -115,7 +118,7 @@ class HmcBlock(Block):
         """Move u towards `aim`, halving the step until the log-density falls by at most `slack`. Returns the rise."""
         u, at = self._around(position)
         before = at(u)[0]
-        for halvings in range(50):
+        for halvings in range(self.system.family.is_bounded, 50):  # a whole step could land on a bound, and stick
             after, b = at(u + (aim - u) / 2**halvings)
             if before - slack <= after < np.inf:
                 position[self.layout.index[: len(b)]] = b
@@ -133,6 +136,17 @@ class HmcBlock(Block):
         """Move to a random start, a little wider than the approximation, that lies inside the support."""
         size = self.layout.size
         self._move(position, rng.standard_normal(size) * math.sqrt(1 + 2 / math.sqrt(size + 1)), slack=20 + 2 * size)
+
+    def find_heavy_tails(self, positions: np.ndarray) -> None:
+        """Stretch each Student-t coefficient whose draws spread about as widely as its prior, or more."""
+        student, p = self.layout.priors.student, len(self.layout.priors.gaussian)
+        if not len(student):
+            return
+        own = [c for c in self.system.coefficients if c.predictor in self.predictors]
+        inverse = np.linalg.inv(block_diag(*(np.eye(c.size) if c.basis is None else c.basis for c in own)))
+        directions = np.pad((inverse @ np.linalg.pinv(student[:, :p] @ inverse)).T, [(0, 0), (0, 1)])
+        z = positions[:, self.layout.index[self.layout.size - p : self.layout.size]] @ student[:, :p].T
+        self.stretches = np.stack([student[:, : p + 1], directions], axis=1)[z.std(axis=0) > 0.7].copy()
 
     def match_spread(self, positions: np.ndarray) -> None:
         """Where draws of a model without groups spread far more than the curvature suggests, as under separation,
@@ -152,4 +166,6 @@ class HmcBlock(Block):
         missing = directions[:, narrow].T @ Lt * np.sqrt(1 / variances[narrow] - 1)[:, None]
         self.A += (missing.T @ missing)[upper]
         self.extra_h += missing.T @ (missing @ b.mean(axis=0))
-        self.angle = QUARTER_TURN * float(np.clip(math.sqrt(variances[-1]) / (1 + noise / 2), 1, 6))
+        self.angle = QUARTER_TURN * float(
+            np.clip(math.sqrt(variances[-1]) / (1 + noise / 2), 1, 2 if len(self.stretches) else 6)
+        )

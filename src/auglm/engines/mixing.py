@@ -35,9 +35,13 @@ def autocorrelation_time(system: System, draws: np.ndarray, harmless: float) -> 
     lag_one = np.vecdot(x[:, 1:], x[:, :-1]) / squares
     slow = lag_one - math.sqrt(2 * math.log(len(x)) / x.shape[1]) > 0.8 * (harmless - 1) / (harmless + 1)
     if length >= 4 * _BATCH:  # long enough to show a slow drift under fast noise
-        means = x[:, : x.shape[1] // _BATCH * _BATCH].reshape(len(x), -1, _BATCH) @ np.full(_BATCH, 1 / _BATCH, np.float32)
+        means = x[:, : x.shape[1] // _BATCH * _BATCH].reshape(len(x), -1, _BATCH) @ np.full(
+            _BATCH, 1 / _BATCH, np.float32
+        )
         slow |= _BATCH * means.var(axis=1) > 0.7 * harmless * squares / x.shape[1]
-    return x.shape[1] / effective_size(x[slow].reshape(-1, chains, length).astype(float)).min() if slow.any() else harmless
+    return (
+        x.shape[1] / effective_size(x[slow].reshape(-1, chains, length).astype(float)).min() if slow.any() else harmless
+    )
 
 
 def _watched(system: System, positions: np.ndarray) -> np.ndarray:

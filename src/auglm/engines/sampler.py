@@ -90,6 +90,8 @@ class Sampler:
     def refit(self, positions: np.ndarray) -> None:
         """Fit the proposals and the approximation to warm-up draws, shaped (draw, parameter)."""
         self.refit_proposals(positions)
+        for block in self.hmc:
+            block.find_heavy_tails(positions)
         if self.hmc and (self.system.effects or min(block.step for block in self.hmc) < 1.5 * QUARTER_TURN):
             self._guide(np.ascontiguousarray(positions[:: -(-len(positions) // _MOST_EXPANSIONS)]))
             for block in self.hmc:

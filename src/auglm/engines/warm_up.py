@@ -23,7 +23,10 @@ def warm_up(sampler: Sampler, chains: list[Chain], tune: int | None, threads: Th
         draws = _window(sampler, chains, *trial, threads)
         if sampler.has_latents:  # the textbook samplers keep every sweep
             return
-        excess = autocorrelation_time(sampler.system, draws, harmless=_AIMED_AUTOCORRELATION_TIME) / _AIMED_AUTOCORRELATION_TIME
+        excess = (
+            autocorrelation_time(sampler.system, draws, harmless=_AIMED_AUTOCORRELATION_TIME)
+            / _AIMED_AUTOCORRELATION_TIME
+        )
         sampler.refit_proposals(np.concatenate([earlier, earlier := draws.reshape(-1, draws.shape[2])]))
         # A short trial cannot measure slow mixing, which may also mean that the chains are still on their way.
         if excess < 2.5 or sampler.repeats == MOST_REPEATS or not attempts_left:

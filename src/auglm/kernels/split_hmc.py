@@ -44,6 +44,9 @@ class HmcState(NamedTuple):
     target: float
     """The acceptance rate that the step adapts towards."""
     bounded: bool
+    stretches: np.ndarray
+    """For each coefficient that roams the tail of a Student-t prior, two rows: that prior's [r | shift], and the
+    direction that raises z = r·coefficients - shift by one and leaves the model's other coefficients alone."""
 
 
 @entry
@@ -118,6 +121,25 @@ def move_u(
 
 
 @section
+def stretch(rng: Rng, likelihood: Likelihood, rows: Rows, core: Core, state: HmcState, current: float) -> float:
+    """A random walk in log |z|, which crosses a heavy tail in far fewer steps than trajectories of a fixed length."""
+    p, b = len(core.P), state.trial[B]
+    for j in range(len(state.stretches)):
+        r, direction = state.stretches[j, 0], state.stretches[j, 1]
+        _copy(state.point, state.trial)
+        log_factor = 1.5 * normal(rng)
+        change = (dot(r, b[len(b) - p :], p) - r[p]) * math.expm1(log_factor)
+        for a in range(p):
+            b[len(b) - p + a] += change * direction[a]
+        whiten(core, state.trial)
+        proposed = log_joint(likelihood, rows, core, state.tile, state.trial, True)
+        if uniform(rng) < acceptance(proposed - current + log_factor):
+            current = proposed
+            _copy(state.trial, state.point)
+    return current
+
+
+@section
 def move_theta(
     rng: Rng, likelihood: Likelihood, rows: Rows, core: Core, proposal: Proposal, state: HmcState, current: float
 ) -> None:
@@ -161,6 +183,7 @@ def run_split_hmc(
                 of_b = log_joint(likelihood, rows, core, state.tile, point, True)
                 stale = len(theta) > 0 or len(core.priors.student) > 0
             of_b = move_u(rng, likelihood, rows, core, state, of_b, proposal.rate)
+            of_b = stretch(rng, likelihood, rows, core, state, of_b)
             move_theta(rng, likelihood, rows, core, proposal, state, of_theta + of_b)
         store(trace, point[B], theta, draw)
     return len(trace.draws)

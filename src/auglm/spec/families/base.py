@@ -155,6 +155,11 @@ class Family:
         shared = shared_auxiliary and predictors == 2
         return likelihood_of_rows(type(self).row, self.link.compiled, predictors, shared, self.is_bounded)
 
+    def edge_curvature(self, statistics: np.ndarray, eta: np.ndarray) -> np.ndarray | None:
+        """Fisher's information, if the posterior can press against a bound that the log-likelihood's own curvature
+        gives no sign of."""
+        return None
+
     def log_constant(self, outcome: Outcome) -> np.ndarray | float:
         """The part of each row's log-density that no parameter touches."""
         return 0.0

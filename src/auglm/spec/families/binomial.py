@@ -65,6 +65,10 @@ class Binomial(Family):
         successes = np.clip(outcome.y.sum(), 0.5, trials - 0.5)  # finite even with no events
         return [self.link.net_of(successes / trials, offset)]
 
+    def edge_curvature(self, statistics: np.ndarray, eta: np.ndarray) -> np.ndarray | None:
+        trials = statistics[1]
+        return trials / np.where(trials > 0, eta * (1 - eta), 1) if self.link.bounded else None
+
     def log_constant(self, outcome: Outcome) -> np.ndarray:
         return gammaln(outcome.trials + 1) - gammaln(outcome.y + 1) - gammaln(outcome.trials - outcome.y + 1)
 

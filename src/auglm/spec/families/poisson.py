@@ -43,6 +43,9 @@ class Poisson(Family):
     def statistics(self, outcome: Outcome) -> np.ndarray:
         return np.stack([outcome.y, np.log(np.maximum(outcome.y, 1))])
 
+    def edge_curvature(self, statistics: np.ndarray, eta: np.ndarray) -> np.ndarray | None:
+        return 1 / eta if self.link.bounded else None
+
     def log_constant(self, outcome: Outcome) -> np.ndarray:
         y, log_y = self.statistics(outcome)
         return y * log_y - y - gammaln(y + 1)
