@@ -80,3 +80,11 @@ def test_a_generator_advances_and_a_seed_repeats():
     rng = np.random.default_rng(0)
     assert auglm.polya_gamma(random_seed=rng) != auglm.polya_gamma(random_seed=rng)
     assert auglm.truncated_normal(random_seed=5) == auglm.truncated_normal(random_seed=5)
+
+
+def test_the_normal_is_exact_in_every_layer_and_in_the_tail():
+    edges = np.linspace(-4.5, 4.5, 901)
+    counts = np.bincount(np.searchsorted(edges, auglm.truncated_normal(size=8_000_000, random_seed=6)))
+    expected = 8_000_000 * np.diff(stats.norm.cdf(edges), prepend=0, append=1)
+    assert stats.chisquare(counts, expected).pvalue > 1e-4
+    assert abs(counts[:80].sum() / expected[:80].sum() - 1) < TOLERANCE / np.sqrt(expected[:80].sum())
