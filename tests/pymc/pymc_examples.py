@@ -2,6 +2,7 @@
 
 import numpy as np
 import pandas as pd
+import pymc as pm
 from arviz_stats.base import array_stats
 
 from auglm import Model
@@ -59,3 +60,16 @@ def assert_same_law(first, second, label=""):
         error = np.sqrt(sum(x.var(axis=(1, 2)) / size for x, size in zip((a, b), sizes, strict=True)))
         distance = np.abs(a.mean(axis=(1, 2)) - b.mean(axis=(1, 2))) / error
         assert distance.max() < 4.5, f"{label} is off by {distance} standard errors"
+
+
+def sample(model, step=None, draws=1000, tune=500, **options):
+    """The posterior from `pm.sample`, by PyMC's own NUTS wherever `step` does not reach."""
+    options = {"chains": 2, "cores": 1, "random_seed": 1, "nuts_sampler": "pymc"} | options
+    found = pm.sample(draws, tune=tune, step=step, model=model, quiet=True, compute_convergence_checks=False, **options)
+    return found.posterior.to_dataset()
+
+
+def walk(step, point, draws):
+    """Draws by calling the step itself, shaped (1, draw, ...). The model's other variables stay as they are."""
+    points = [point := step.step(point)[0] for _ in range(draws)]
+    return {name: np.array([[point[name] for point in points]]) for name in point}

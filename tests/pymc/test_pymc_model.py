@@ -6,7 +6,7 @@ import pandas as pd
 import pymc as pm
 import pytest
 from pymc_examples import EVERY_LINK, example, frame, uncompiled
-from scipy import stats
+from scipy import special, stats
 
 from auglm import Model, Prior
 from auglm.engines.gibbs_block import GibbsBlock
@@ -20,6 +20,7 @@ from auglm.kernels.split_hmc import B, Tile, U, log_joint
 from auglm.kernels.trace import Trace
 from auglm.numerics.cholesky import multiply_transposed
 from auglm.spec.families import FAMILIES
+from auglm.spec.pymc_probit import ProbitBinomial
 from auglm.step.coordinates import Coordinates
 
 
@@ -220,10 +221,19 @@ def test_variables_have_the_specifications_names_and_dims_and_nothing_is_kept_pe
     assert "sigma2" not in {rv.name for rv in pm.do(pymc_model, {"sigma": 1.0}, prune_vars=True).free_RVs}
 
 
+def test_the_probit_likelihood_is_a_binomial_in_density_and_in_draws():
+    eta, trials = np.array([-1e3, -35.01, -34.99, -2, 0, 0.5, 36]), 4
+    law = ProbitBinomial.dist(trials, eta)
+    expected = np.log(4) + special.log_ndtr(eta) + 3 * special.log_ndtr(-eta)
+    np.testing.assert_allclose(pm.logp(law, 1).eval(mode="FAST_COMPILE"), expected, rtol=1e-12)
+    draws = pm.draw(ProbitBinomial.dist(trials, eta, shape=(4000, 7)), random_seed=1, mode="FAST_COMPILE")
+    np.testing.assert_allclose(draws.mean(axis=0), trials * special.ndtr(eta), atol=4.5 / np.sqrt(4000))
+
+
 def density_and_slope(model, intercept):
     """Of the likelihood, through the functions that NUTS would compile."""
     pymc_model = model.to_pymc()
-    (value,), transform = pymc_model.value_vars, pymc_model.rvs_to_transforms[pymc_model["coefficients"]]
+    transform = pymc_model.rvs_to_transforms[pymc_model["coefficients"]]
     density = pymc_model.logp_dlogp_function(ravel_inputs=True, initial_point=initial_point(pymc_model))
     found = [density([np.array([x - transform.origin[0]]) / transform.T[0]], extra_vars={}) for x in intercept]
     return np.array([(log_p, slope[0] / transform.T[0, 0]) for log_p, slope in found]).T

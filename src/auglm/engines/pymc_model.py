@@ -129,7 +129,8 @@ def _add_effects(
     reach = 3 * np.sqrt(max(term.blocks)) * np.abs(term.Z).max(axis=0)
     name = component.name("sd", term)
     sd = add_scales(name, prior.sds, np.minimum(prior.units / 2, room / (reach + 1e-300)), _dims(specification, name))
-    raw, factors, turned, pairs = _add_raw(specification, component, term, 1.0), [], [], []
+    raw, turned, pairs = _add_raw(specification, component, term, 1.0), [], []
+    factors: list[Tensor | None] = []
     for block, (k, end) in enumerate(zip(term.blocks, accumulate(term.blocks), strict=True)):
         L, own = None, raw[:, end - k : end]
         if k > 1:

@@ -14,6 +14,8 @@ from auglm.numerics.jit import inline
 from auglm.numerics.special import LOG_2PI, exp, expm1, log, log1p_of_fraction, mills_ratio, select
 
 type Tensor = Any  # a PyTensor variable; PyTensor itself is imported only when a PyMC model is built
+type PymcLaw = tuple[str | type, dict[str, Any]]
+"""A PyMC distribution or its name, and its parameters."""
 
 
 class Mean(NamedTuple):
@@ -60,6 +62,11 @@ class Link:
     def tensor_log_odds(self, eta: Tensor) -> Tensor:
         """log(p/q), the form in which PyMC's binary likelihoods stay finite in both tails."""
         raise NotImplementedError
+
+    def pymc_binomial(self, eta: Tensor, trials: np.ndarray | None) -> PymcLaw:
+        """The law of successes under this link; with no trials, of a single one."""
+        odds = {"logit_p": self.tensor_log_odds(eta)}
+        return ("Bernoulli", odds) if trials is None else ("Binomial", {"n": trials, **odds})
 
     def net_of(self, mean: Any, offset: np.ndarray) -> float:
         """The constant that, added to the offset, gives about this mean."""
@@ -202,10 +209,10 @@ class Probit(Link):
 
         return 0.5 * pt.erfc(-eta / math.sqrt(2))
 
-    def tensor_log_odds(self, eta: Tensor) -> Tensor:
-        import pymc as pm
+    def pymc_binomial(self, eta: Tensor, trials: np.ndarray | None) -> PymcLaw:
+        from auglm.spec.pymc_probit import ProbitBinomial
 
-        return pm.logcdf(pm.Normal.dist(), eta) - pm.logcdf(pm.Normal.dist(), -eta)
+        return ProbitBinomial, {"n": 1 if trials is None else trials, "eta": eta}
 
 
 class Cloglog(Link):

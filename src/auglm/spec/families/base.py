@@ -11,7 +11,7 @@ from auglm.design.arrays import Response
 from auglm.kernels.augment import Scheme
 from auglm.kernels.likelihood import Likelihood, likelihood_of_rows
 from auglm.messages import listing, offending_rows, unknown
-from auglm.spec.links import Link, Log, Tensor
+from auglm.spec.links import Link, Log, PymcLaw, Tensor
 from auglm.spec.prior import Prior
 
 type Predictors = Sequence[np.ndarray]
@@ -175,10 +175,10 @@ class Family:
 
         distribution, parameters = self.pymc_law(eta, outcome.trials)
         observed = outcome.y.astype(np.int64) if self.discrete else outcome.y
-        return getattr(pm, distribution)(name, **parameters, observed=observed, **options)
+        make = getattr(pm, distribution) if isinstance(distribution, str) else distribution
+        return make(name, **parameters, observed=observed, **options)
 
-    def pymc_law(self, eta: Sequence[Tensor], trials: np.ndarray) -> tuple[str, dict[str, Any]]:
-        """The name of PyMC's distribution, and its parameters."""
+    def pymc_law(self, eta: Sequence[Tensor], trials: np.ndarray) -> PymcLaw:
         raise NotImplementedError
 
     # Prediction

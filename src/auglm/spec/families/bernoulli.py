@@ -1,7 +1,6 @@
 """y ~ Bernoulli(p): a binomial with one trial a row."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -9,7 +8,7 @@ import pandas as pd
 from auglm.design.arrays import Response
 from auglm.spec.families.base import Outcome, Predictors
 from auglm.spec.families.binomial import Binomial
-from auglm.spec.links import Tensor
+from auglm.spec.links import PymcLaw, Tensor
 
 
 class Bernoulli(Binomial):
@@ -22,8 +21,8 @@ class Bernoulli(Binomial):
         self.refuse_trials(response)
         return super().observe(response, index)
 
-    def pymc_law(self, eta: Sequence[Tensor], trials: np.ndarray) -> tuple[str, dict[str, Any]]:
-        return "Bernoulli", {"logit_p": self.link.tensor_log_odds(eta[0])}
+    def pymc_law(self, eta: Sequence[Tensor], trials: np.ndarray) -> PymcLaw:
+        return self.link.pymc_binomial(eta[0], None)
 
     def simulate(self, rng: np.random.Generator, eta: Predictors, trials: np.ndarray) -> np.ndarray:
         return (rng.random(eta[0].shape) < self.mean(eta)).astype(np.int64)

@@ -1,14 +1,13 @@
 """y ~ Beta(mu phi, (1 - mu) phi)."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
 from auglm.numerics.jit import inline
 from auglm.numerics.special import LOG_2PI, exp, stirling_error
 from auglm.spec.families.base import Auxiliary, Family, Outcome, Predictors
-from auglm.spec.links import Logit, Probability, Probit, Tensor
+from auglm.spec.links import Logit, Probability, Probit, PymcLaw, Tensor
 
 
 class Beta(Family):
@@ -40,7 +39,7 @@ class Beta(Family):
     def log_constant(self, outcome: Outcome) -> np.ndarray:
         return -self.statistics(outcome).sum(axis=0) - LOG_2PI / 2
 
-    def pymc_law(self, eta: Sequence[Tensor], trials: np.ndarray) -> tuple[str, dict[str, Any]]:
+    def pymc_law(self, eta: Sequence[Tensor], trials: np.ndarray) -> PymcLaw:
         mu, phi = self.link.tensor_inverse, np.exp(eta[1])
         return "Beta", {"alpha": mu(eta[0]) * phi, "beta": mu(-eta[0]) * phi}  # both links are symmetric
 

@@ -1,7 +1,6 @@
 """successes ~ Binomial(trials, p)."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -13,7 +12,7 @@ from auglm.messages import listing
 from auglm.numerics.jit import inline
 from auglm.numerics.special import select
 from auglm.spec.families.base import Family, Outcome, Predictors
-from auglm.spec.links import Cloglog, IdentityProbability, Logit, Probability, Probit, Tensor
+from auglm.spec.links import Cloglog, IdentityProbability, Logit, Probability, Probit, PymcLaw, Tensor
 
 _SPELLINGS_OF_0_AND_1 = {"0": 0, "0.0": 0, "False": 0, "1": 1, "1.0": 1, "True": 1}
 
@@ -68,8 +67,8 @@ class Binomial(Family):
     def log_constant(self, outcome: Outcome) -> np.ndarray:
         return gammaln(outcome.trials + 1) - gammaln(outcome.y + 1) - gammaln(outcome.trials - outcome.y + 1)
 
-    def pymc_law(self, eta: Sequence[Tensor], trials: np.ndarray) -> tuple[str, dict[str, Any]]:
-        return "Binomial", {"n": trials.astype(np.int64), "logit_p": self.link.tensor_log_odds(eta[0])}
+    def pymc_law(self, eta: Sequence[Tensor], trials: np.ndarray) -> PymcLaw:
+        return self.link.pymc_binomial(eta[0], trials.astype(np.int64))
 
     def variance(self, eta: Predictors) -> np.ndarray:
         p = self.mean(eta)

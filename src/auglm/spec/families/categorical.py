@@ -1,7 +1,6 @@
 """Several classes, each with a predictor for its log-odds against the first."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -12,7 +11,7 @@ from auglm.kernels.augment import POLYA_GAMMA_CATEGORICAL
 from auglm.kernels.likelihood import Likelihood, compile_likelihood
 from auglm.numerics.special import exp, log, select
 from auglm.spec.families.base import Family, Outcome, Predictors
-from auglm.spec.links import Logit, Tensor
+from auglm.spec.links import Logit, PymcLaw, Tensor
 
 MOST_CLASSES = 50
 
@@ -75,7 +74,7 @@ class Categorical(Family):
     def likelihood(self, shared_auxiliary: bool) -> Likelihood:
         return compile_likelihood(_likelihood)
 
-    def pymc_law(self, eta: Sequence[Tensor], trials: np.ndarray) -> tuple[str, dict[str, Any]]:
+    def pymc_law(self, eta: Sequence[Tensor], trials: np.ndarray) -> PymcLaw:
         import pytensor.tensor as pt
 
         return "Categorical", {"logit_p": pt.stack([pt.zeros_like(eta[0]), *eta], axis=-1)}

@@ -1,14 +1,13 @@
 """Positive values with mean mu and variance mu²/shape: a constant coefficient of variation."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
 from auglm.numerics.jit import inline
 from auglm.numerics.special import LOG_2PI, exp, stirling_error
 from auglm.spec.families.base import Auxiliary, Family, Outcome, Predictors
-from auglm.spec.links import Inverse, Log, Mean, Tensor
+from auglm.spec.links import Inverse, Log, Mean, PymcLaw, Tensor
 
 
 class Gamma(Family):
@@ -40,7 +39,7 @@ class Gamma(Family):
         """The gamma's shape, from arrays or tensors of the mean and the auxiliary predictor."""
         return np.exp(auxiliary)
 
-    def pymc_law(self, eta: Sequence[Tensor], trials: np.ndarray) -> tuple[str, dict[str, Any]]:
+    def pymc_law(self, eta: Sequence[Tensor], trials: np.ndarray) -> PymcLaw:
         mu = self.link.tensor_inverse(eta[0])
         shape = self.shape(mu, eta[1])
         return "Gamma", {"alpha": shape, "beta": shape / mu}

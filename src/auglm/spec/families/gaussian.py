@@ -1,7 +1,7 @@
 """y ~ Normal(mu, sigma)."""
 
 from collections.abc import Sequence
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 
@@ -9,7 +9,7 @@ from auglm.kernels.augment import CONJUGATE
 from auglm.numerics.jit import inline
 from auglm.numerics.special import LOG_2PI, exp
 from auglm.spec.families.base import Auxiliary, Family, Outcome, Predictors
-from auglm.spec.links import Identity, Link, Log, Mean, Tensor, spread
+from auglm.spec.links import Identity, Link, Log, Mean, PymcLaw, Tensor, spread
 from auglm.spec.prior import Prior
 
 
@@ -48,7 +48,7 @@ class Gaussian(Family):
     def auxiliary_centre(self, outcome: Outcome) -> tuple[float, float]:
         return float(np.log(spread(self.typical(outcome)))), 2.5
 
-    def pymc_law(self, eta: Sequence[Tensor], trials: np.ndarray) -> tuple[str, dict[str, Any]]:
+    def pymc_law(self, eta: Sequence[Tensor], trials: np.ndarray) -> PymcLaw:
         return "Normal", {"mu": self.link.tensor_inverse(eta[0]), "sigma": np.exp(eta[1])}
 
     def variance(self, eta: Predictors) -> np.ndarray:

@@ -1,13 +1,12 @@
 """log y ~ Normal(mu, sigma): the Gaussian family on log y, reported on the scale of y."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
 from auglm.spec.families.base import Outcome, Predictors
 from auglm.spec.families.gaussian import Gaussian
-from auglm.spec.links import Identity, Tensor
+from auglm.spec.links import Identity, PymcLaw, Tensor
 
 
 class _IdentityOnLogs(Identity):
@@ -29,7 +28,7 @@ class LogNormal(Gaussian):
     def log_constant(self, outcome: Outcome) -> np.ndarray:
         return super().log_constant(outcome) - np.log(outcome.y)
 
-    def pymc_law(self, eta: Sequence[Tensor], trials: np.ndarray) -> tuple[str, dict[str, Any]]:
+    def pymc_law(self, eta: Sequence[Tensor], trials: np.ndarray) -> PymcLaw:
         return "LogNormal", super().pymc_law(eta, trials)[1]
 
     def mean(self, eta: Predictors) -> np.ndarray:

@@ -1,7 +1,6 @@
 """Counts with mean mu and variance mu + mu²/phi."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
@@ -10,7 +9,7 @@ from auglm.numerics.jit import inline
 from auglm.numerics.special import exp, log1p, stirling_error
 from auglm.spec.families.base import Auxiliary, Predictors
 from auglm.spec.families.poisson import Poisson, draw_counts
-from auglm.spec.links import Log, Mean, Tensor
+from auglm.spec.links import Log, Mean, PymcLaw, Tensor
 
 
 class NegativeBinomial(Poisson):
@@ -33,7 +32,7 @@ class NegativeBinomial(Poisson):
         score = (y - mean.mu) * (1 / (1 + mean.mu * inverse_phi))
         return log_p, score, phi * (log_ratio + d_error_total - d_error_phi) - score + 0.5 * y / (y + phi)
 
-    def pymc_law(self, eta: Sequence[Tensor], trials: np.ndarray) -> tuple[str, dict[str, Any]]:
+    def pymc_law(self, eta: Sequence[Tensor], trials: np.ndarray) -> PymcLaw:
         return "NegativeBinomial", {"mu": np.exp(eta[0]), "alpha": np.exp(eta[1])}
 
     def variance(self, eta: Predictors) -> np.ndarray:

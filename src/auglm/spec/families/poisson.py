@@ -1,14 +1,14 @@
 """y ~ Poisson(mu)."""
 
 from collections.abc import Sequence
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 from scipy.special import gammaln
 
 from auglm.numerics.jit import inline
 from auglm.spec.families.base import Family, Outcome, Predictors
-from auglm.spec.links import Identity, Link, Log, Mean, Tensor
+from auglm.spec.links import Identity, Link, Log, Mean, PymcLaw, Tensor
 
 _LARGEST_RATE = 1e18  # NumPy draws counts as 64-bit integers
 
@@ -47,7 +47,7 @@ class Poisson(Family):
         y, log_y = self.statistics(outcome)
         return y * log_y - y - gammaln(y + 1)
 
-    def pymc_law(self, eta: Sequence[Tensor], trials: np.ndarray) -> tuple[str, dict[str, Any]]:
+    def pymc_law(self, eta: Sequence[Tensor], trials: np.ndarray) -> PymcLaw:
         return "Poisson", {"mu": self.link.tensor_inverse(eta[0])}
 
     def variance(self, eta: Predictors) -> np.ndarray:

@@ -1,7 +1,6 @@
 """y is 0 with probability zi, and otherwise Poisson(mu)."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 from scipy.special import expit
@@ -10,7 +9,7 @@ from auglm.numerics.jit import inline
 from auglm.numerics.special import select
 from auglm.spec.families.base import Auxiliary, Outcome, Predictors
 from auglm.spec.families.poisson import Poisson, draw_counts
-from auglm.spec.links import Log, Logit, Mean, Tensor
+from auglm.spec.links import Log, Logit, Mean, PymcLaw, Tensor
 from auglm.spec.prior import Prior
 
 _logistic, _poisson = Logit.compiled, Poisson.row
@@ -40,7 +39,7 @@ class ZeroInflatedPoisson(Poisson):
     def auxiliary_centre(self, outcome: Outcome) -> tuple[float, float]:
         return 0.0, 2.5
 
-    def pymc_law(self, eta: Sequence[Tensor], trials: np.ndarray) -> tuple[str, dict[str, Any]]:
+    def pymc_law(self, eta: Sequence[Tensor], trials: np.ndarray) -> PymcLaw:
         return "ZeroInflatedPoisson", {"psi": Logit().tensor_inverse(-eta[1]), "mu": np.exp(eta[0])}
 
     def mean(self, eta: Predictors) -> np.ndarray:
