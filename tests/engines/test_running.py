@@ -19,6 +19,7 @@ from auglm.engines import draws as draws_module
 from auglm.engines import threads
 from auglm.engines.layout import partition
 from auglm.engines.pack import pack
+from auglm.engines.sampler import Sampler
 from auglm.kernels.gibbs import run_gibbs
 from auglm.kernels.split_hmc import run_split_hmc
 
@@ -164,3 +165,23 @@ def test_an_install_with_nowhere_to_cache_works_and_says_that_it_compiles(tmp_pa
     done = subprocess.run([sys.executable, "-c", script], env=environment, capture_output=True, text=True, check=True)
     assert done.stdout.split() == [str(package / "__init__.py"), "True"]
     assert "compiling" in done.stderr
+
+
+@pytest.mark.parametrize("response", ["I(2 * x + 1)", "I(0 * x)", "I(3 * g)"])
+def test_a_response_with_no_noise_is_refused(response):
+    with pytest.raises(ValueError, match="reproduce the response"):
+        Model(f"{response} ~ x + (1 | g)", simulated("gaussian")[1]).fit(random_seed=0)
+
+
+@pytest.mark.parametrize(("name", "conjugate"), [("gaussian", True), ("negative_binomial", False), ("beta", False)])
+def test_rounding_makes_no_absurd_point_look_likely(name, conjugate):
+    """A chain that accepted such a point would never leave it."""
+    priors = {"coefficients": Prior("Flat"), "sd(g)": Prior("HalfCauchy", beta=1), "cor(g)": Prior("LKJ", eta=1)}
+    frame = simulated(name, n=12)[1]
+    specification = Model("y ~ x + (x | g)", frame, name, priors=priors)._specification
+    sampler = Sampler(pack(specification, conjugate).system, specification.family.scheme if conjugate else None)
+    (chain,), (block,) = sampler.start([np.random.SeedSequence(0)]), sampler.blocks
+    block.proposal.entries["step"], block.step, block.angle = 30, 2.0, 20.0
+    positions = np.empty((20_000, len(chain.position)))
+    sampler.advance(chain, positions, np.zeros(1, bool))
+    assert np.abs(positions[:, sampler.system.first_theta :]).max() < 16

@@ -4,16 +4,19 @@ import copy
 import time
 import warnings
 from dataclasses import replace
-from itertools import count
 
-from auglm.engines.draws import Draws, draw_apart
-from auglm.engines.mixing import autocorrelation_time
+import numpy as np
+
+from auglm.engines.draws import Draws
+from auglm.engines.mixing import measure_mixing
 from auglm.engines.pack import pack
 from auglm.engines.sampler import Chain, Sampler
 from auglm.engines.settings import Settings
+from auglm.engines.system import System
 from auglm.engines.threads import Threads
 from auglm.engines.warm_up import MOST_REPEATS, warm_up
 from auglm.kernels.augment import Scheme
+from auglm.kernels.gibbs import MOST_SQUARES
 from auglm.numerics.blas import single_threaded_blas
 from auglm.numerics.jit import Kernel
 from auglm.spec.run import Run
@@ -50,6 +53,7 @@ def run_compiled(specification: Specification, scheme: Scheme | None, settings: 
     packed = pack(specification, is_conjugate(specification, scheme))
     sampler = Sampler(packed.system, scheme)
     draws = Draws(sampler, settings.chains, settings.draws, settings.keep_latent)
+    converged = False
     try:
         with Threads(settings.cores, settings.progressbar) as threads:
             if settings.executor:
@@ -58,7 +62,9 @@ def run_compiled(specification: Specification, scheme: Scheme | None, settings: 
             else:
                 chains = _warm_up(sampler, settings, threads)
             watch.lap("warmup")
-            _sample(sampler, chains, draws, settings, threads)
+            if sampler.system.conjugate:
+                _refuse_vanishing_sigma(sampler.system, chains)
+            converged = _sample(sampler, chains, draws, settings, threads)
     except KeyboardInterrupt:
         if not min(draws.finished):
             raise
@@ -76,6 +82,7 @@ def run_compiled(specification: Specification, scheme: Scheme | None, settings: 
         method=f"Gibbs ({scheme.name})" if scheme else "split HMC",
         seconds=watch.seconds,
         transitions_per_draw=sampler.repeats,
+        converged=converged,
         latent={f"{prefix}{scheme.latent}": latents[:, :, m] for m, prefix in enumerate(prefixes) if scheme},
     )
 
@@ -94,22 +101,32 @@ def _warm_up_apart(sampler: Sampler, settings: Settings) -> tuple[Sampler, list[
         return sampler, _warm_up(sampler, settings, threads)
 
 
-def _sample(sampler: Sampler, chains: list[Chain], draws: Draws, settings: Settings, threads: Threads) -> None:
-    """Warm-up can miss a rare slow spell. The same chains then go on for as long again, and keep every other draw."""
-    chosen = sampler.repeats
+def _refuse_vanishing_sigma(system: System, chains: list[Chain]) -> None:
+    squares = np.sum((system.y[0] - system.offset[0]) ** 2) + (1e-6 * system.sizes[0]) ** 2
+    if 2 * np.median([chain.position[-1] for chain in chains]) < np.log(30 * squares / MOST_SQUARES):
+        raise ValueError(
+            "sigma sinks to the level of rounding error. If the predictors reproduce the response exactly, its "
+            "posterior is improper: remove the column that gives the response away, or give sigma a prior that "
+            "avoids zero, such as InverseGamma. If the noise is really this small, use sampler='split_hmc'."
+        )
+
+
+def _sample(sampler: Sampler, chains: list[Chain], draws: Draws, settings: Settings, threads: Threads) -> bool:
+    """Fill `draws`, and say whether they have plainly converged.
+
+    Warm-up can miss a rare slow spell. The same chains then go on for as long again, and keep every other draw.
+    """
+    most = settings.thin * min(sampler.repeats << _MOST_DOUBLINGS, MOST_REPEATS)
     sampler.repeats *= int(settings.thin)
-    for doublings in count():
+    while True:
         if settings.executor:
-            length = settings.draws - draws.finished[0]
-            tasks = [settings.executor.submit(draw_apart, sampler, c, length, settings.keep_latent) for c in chains]
-            for c, task in enumerate(tasks):
-                chains[c], part = task.result()
-                draws.take(c, part)
+            draws.fill_apart(sampler, chains, settings.executor)
         else:
             draws.fill(sampler, chains, threads)
-        if sampler.has_latents or settings.draws < 200 or doublings == _MOST_DOUBLINGS:
-            return
-        if chosen << doublings >= MOST_REPEATS or autocorrelation_time(sampler.system, draws.positions, _SLOW) <= _SLOW:
-            return
+        if sampler.has_latents or settings.draws < 200:
+            return False
+        mixing = measure_mixing(sampler.system, draws.positions, _SLOW)
+        if mixing.time <= _SLOW or sampler.repeats >= most:
+            return mixing.ample
         draws.thin_by_half()
         sampler.repeats *= 2

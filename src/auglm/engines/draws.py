@@ -1,6 +1,7 @@
 """The kept draws of a compiled sampler, as they fill up."""
 
 import copy
+from concurrent.futures import Executor
 
 import numpy as np
 
@@ -15,7 +16,10 @@ MOST_BYTES = 16 * 2**30
 class Draws:
     def __init__(self, sampler: Sampler, chains: int, length: int, keep_latent: bool) -> None:
         system = sampler.system
-        shapes = (chains, length, len(system.start)), (chains, length, len(sampler.main) * keep_latent, system.y.shape[1])
+        shapes = (
+            (chains, length, len(system.start)),
+            (chains, length, len(sampler.main) * keep_latent, system.y.shape[1]),
+        )
         if (needed := 8 * sum(np.prod(shape, dtype=float) for shape in shapes)) > MOST_BYTES:
             raise ValueError(
                 f"These draws would take {needed / 2**30:,.0f} GiB, and the limit is {MOST_BYTES // 2**30} GiB. "
@@ -43,6 +47,15 @@ class Draws:
             threads.map(advance, range(len(chains)), batch * cost)
             threads.bar.update(sum(self.finished) - threads.bar.count)
 
+    def fill_apart(self, sampler: Sampler, chains: list[Chain], executor: Executor) -> None:
+        """The same draws, with each chain as a task."""
+        first = self.finished[0]
+        tasks = [executor.submit(_draw, sampler, chain, self.length - first, self.latents.size > 0) for chain in chains]
+        for c, task in enumerate(tasks):
+            chains[c], part = task.result()
+            self.positions[c, first:], self.latents[c, first:] = part.positions[0], part.latents[0]
+            self.finished[c] = self.length
+
     def thin_by_half(self) -> None:
         """Make room to go on for as long again, keeping every other draw."""
         kept = self.length // 2
@@ -50,15 +63,9 @@ class Draws:
             chain[:kept] = chain[self.length % 2 + 1 :: 2]
         self.finished = [kept] * len(self.finished)
 
-    def take(self, c: int, part: "Draws") -> None:
-        """Finish chain c with draws made elsewhere."""
-        rows = slice(self.finished[c], None)
-        self.positions[c, rows], self.latents[c, rows] = part.positions[0], part.latents[0]
-        self.finished[c] = self.length
-
 
 @single_threaded_blas()
-def draw_apart(sampler: Sampler, chain: Chain, length: int, keep_latent: bool) -> tuple[Chain, Draws]:
+def _draw(sampler: Sampler, chain: Chain, length: int, keep_latent: bool) -> tuple[Chain, Draws]:
     """One chain as a task. It works on a copy, so that it gives the same result if it has to run again."""
     chain, part = copy.deepcopy(chain), Draws(sampler, 1, length, keep_latent)
     with Threads(cores=1, progressbar=False) as threads:

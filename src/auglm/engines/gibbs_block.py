@@ -22,7 +22,8 @@ class GibbsBlock(Block):
         self.scheme, self.predictor = scheme, predictor
         # Albert-Chib's omega is the number of trials, and the conjugate model's is one, times 1/sigma².
         self.omega_varies = not system.conjugate and scheme.latent != "v"
-        self.A = self.gram(system.y[None, 1:])
+        columns = system.values[: self.layout.size]
+        self.A = np.vecdot(columns, columns) if system.diagonal else self.gram(system.y[None, 1:])
 
     @property
     def cost(self) -> float:

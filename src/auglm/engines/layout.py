@@ -166,7 +166,7 @@ def _joined(coefficients: list[Coefficients]) -> tuple[np.ndarray, np.ndarray]:
 
 def _tree(system: System, nested: list[int], spans: list[tuple[int, int]], size: int) -> Pattern:
     """Each unknown's parent is the next one, except that a level's last effect hangs from the level that holds it."""
-    parent, depth = np.arange(1, size + 1), np.arange(size, 0, -1)
+    parent, depth = np.arange(1, size + 1), np.ones(size, int) if system.diagonal else np.arange(size, 0, -1)
     trunk = spans[-1][0] + spans[-1][1] * system.levels[nested[-1]] if nested else 0
     above = size - trunk
     for i in reversed(range(len(nested))):

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+from scipy.linalg import eigh
 
 from auglm.design.arrays import GroupTerm
 from auglm.engines.scalar_priors import partial_correlation_priors, scalar_prior, table
@@ -92,6 +93,7 @@ class _Packer:
         self.offset = np.zeros((len(components) + bool(specification.auxiliary_name), len(rows)))
         designs = {component.parameter: component.predictor(rows) for component in components}
         width = sum(len(d.columns) + sum(len(term.columns) for term in d.groups) for d in designs.values())
+        self.diagonal = conjugate and not rows.mean.groups and not len(components[0].prior.student_rows)
         self.values = np.ones((width + 1, len(rows)))  # the last stays ones, for a scalar auxiliary parameter
         self.filled = self.size = 0
         self.codes: list[np.ndarray] = []
@@ -118,7 +120,11 @@ class _Packer:
     def add_columns(self, component: Component) -> tuple[np.ndarray, int]:
         design, first = component.predictor(self.specification.rows), self.filled
         T = np.linalg.inv(conditioning_root(self.specification, component))
-        np.matmul(T.T, design.X.T, out=self.values[first : first + len(T)])
+        columns = np.matmul(T.T, design.X.T, out=self.values[first : first + len(T)])
+        if self.diagonal:
+            root = component.prior.root @ T
+            turn = eigh(root.T @ root, root.T @ root + columns @ columns.T / component.size**2)[1]
+            T, columns[:] = T @ turn, turn.T @ columns
         self.filled += len(T)
         for term in design.groups:
             self.values[self.filled : self.filled + len(term.columns)] = term.Z.T
@@ -172,7 +178,8 @@ class _Packer:
             centre = family.auxiliary_centre(specification.outcome)[0]
             if self.conjugate:
                 self.theta_priors.append(prior)
-                self.theta_start.append(centre)
+                residual_sd = np.std(self.y[0] - self.offset[0]) + 1e-6 * np.exp(centre)
+                self.theta_start.append(np.log(residual_sd) if self.y.shape[1] > 2 * len(self.bases[0].T) else centre)
                 auxiliary_at = -1
             else:
                 no_prior = np.zeros((1, 2)), np.empty((0, 3))
@@ -197,5 +204,6 @@ class _Packer:
             conjugate=self.conjugate,
             start=np.append(start, self.theta_start),
             sizes=tuple(sizes[: len(self.offset)]),
+            diagonal=self.diagonal,
         )
         return Packed(specification, system, self.bases, self.terms, auxiliary_at, order)

@@ -28,12 +28,7 @@ def choose(specification: Specification) -> tuple[str, str]:
     if prior := prior_out_of_reach(specification):
         return "nuts", f"the compiled samplers do not take the prior {prior}"
     if is_conjugate(specification, specification.family.scheme):
-        # A conjugate sweep factorises the coefficients' precision a few times, where split HMC visits the rows.
-        design = specification.rows.mean
-        p, n = len(design.columns), len(specification.rows)
-        if design.groups or not 10 * p < n < p**2 / 10:
-            return "gibbs", "the model is conjugate"
-        return "split_hmc", "with so many coefficients, it is faster than conjugate sweeps"
+        return "gibbs", "the model is conjugate"
     return "split_hmc", "it mixes well where augmentation is slow or does not exist"
 
 

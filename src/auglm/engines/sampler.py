@@ -63,6 +63,8 @@ class Sampler:
             rng = np.random.Generator(chain.rng)
             for block in self.hmc:
                 block.scatter(chain.position, rng)
+            for c in () if self.hmc else self.system.coefficients:  # in a basis where posterior sds are near one
+                chain.position[c.first : c.first + c.size] += rng.normal(0, 2, c.size)
             chain.position[self.system.first_theta :] += rng.uniform(-0.5, 0.5, len(self.system.theta_priors))
         return chains
 

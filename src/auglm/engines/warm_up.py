@@ -4,11 +4,12 @@ import math
 
 import numpy as np
 
-from auglm.engines.mixing import autocorrelation_time
+from auglm.engines.mixing import measure_mixing
 from auglm.engines.sampler import Chain, Sampler
 from auglm.engines.threads import Threads
 
-_AIMED_AUTOCORRELATION_TIME = 2.0
+_AIMED_TIME = 2.0
+"""Kept draws per effective draw."""
 MOST_REPEATS = 64
 
 
@@ -23,10 +24,7 @@ def warm_up(sampler: Sampler, chains: list[Chain], tune: int | None, threads: Th
         draws = _window(sampler, chains, *trial, threads)
         if sampler.has_latents:  # the textbook samplers keep every sweep
             return
-        excess = (
-            autocorrelation_time(sampler.system, draws, harmless=_AIMED_AUTOCORRELATION_TIME)
-            / _AIMED_AUTOCORRELATION_TIME
-        )
+        excess = measure_mixing(sampler.system, draws, _AIMED_TIME).time / _AIMED_TIME
         sampler.refit_proposals(np.concatenate([earlier, earlier := draws.reshape(-1, draws.shape[2])]))
         # A short trial cannot measure slow mixing, which may also mean that the chains are still on their way.
         if excess < 2.5 or sampler.repeats == MOST_REPEATS or not attempts_left:
@@ -43,8 +41,8 @@ def _schedule(sampler: Sampler) -> list[tuple[int, float]]:
         return [(50, 1.0), (100, 0.3), (250, 0.1), (600, 0.05)]
     if not d:
         return [(20, 1.0), (30, 0.5), (50, 0.2)]
-    if d == 1 and sampler.system.conjugate:
-        return [(25, 1.0), (60, 0.2)]
+    if d == 1 and sampler.system.conjugate:  # sigma alone, which starts at the residual sd
+        return [(40, 0.5), (80, 0.1)]
     early = [(8, 1.0), (12, 1.0), (20, 0.5), (40, 0.3)]
     return [*early, (60, 0.1)] if d <= 2 else [*early, (80, 0.2), (max(100, 10 * d), 0.05)]
 
@@ -67,4 +65,4 @@ def _window(sampler: Sampler, chains: list[Chain], length: int, rate: float, thr
 
 def _settled(draws: np.ndarray) -> np.ndarray:
     """The chains' draws in one list, less the first few of each."""
-    return draws[:, draws.shape[1] // (2 if draws.shape[1] < 25 else 5) :].reshape(-1, draws.shape[2])
+    return draws[:, draws.shape[1] // (2 if draws.shape[1] < 25 else 4) :].reshape(-1, draws.shape[2])

@@ -81,8 +81,8 @@ def condition(core: Core, theta: np.ndarray, tau: float) -> float:
                     L[starts[np.uint64(block.stride) * level] + below] += precision
     q = len(core.c) - len(P)
     for a in range(len(P)):
-        for c in range(a, len(P)):
-            L[start[q + a] + c - a] += P[a, c]
+        for t in range(start[q + a], start[q + a + 1]):
+            L[t] += P[a, core.pattern.row[t] - q]
     total -= factorise(core.pattern, L)
     recentre(core, tau)
     return total

@@ -14,6 +14,9 @@ from auglm.kernels.trace import Trace, load, store
 from auglm.numerics.jit import entry, section
 from auglm.numerics.variates import Rng, normal
 
+MOST_SQUARES = 1e15
+"""Σ (y - offset)²/sigma² cancels against c'c. Beyond this, rounding would decide the result, so sigma is rejected."""
+
 
 class GibbsState(NamedTuple):
     b: np.ndarray
@@ -63,7 +66,8 @@ def log_marginal(core: Core, state: GibbsState, theta: np.ndarray) -> float:
     tau, noise = 1.0, 0.0
     if state.conjugate:
         tau = math.exp(-2 * theta[-1])
-        noise = -state.eta.shape[1] * theta[-1] - 0.5 * tau * state.squares[0]
+        squares = tau * state.squares[0]
+        noise = -state.eta.shape[1] * theta[-1] - 0.5 * squares if squares < MOST_SQUARES else np.nan
     return noise + condition(core, theta, tau) + 0.5 * dot(core.c, core.c, len(core.c))
 
 

@@ -52,12 +52,13 @@ def set_effects_precision(theta: np.ndarray, k: int, R: np.ndarray, Lambda: np.n
     """Lambda = (D R R' D)⁻¹, for the sds D and the correlations' Cholesky factor R. Returns ½ log det Lambda."""
     half_log_det, pair = 0.0, k
     for c in range(k):
-        length = math.exp(theta[c])
+        length = sd = math.exp(theta[c])
         for a in range(c):
             R[c, a] = length * math.tanh(theta[pair])
             length /= math.cosh(theta[pair])
             pair += 1
-        half_log_det -= math.log(length)
+        # Any nearer to a singular correlation, rounding would swamp b' Lambda b, and could hold a chain there.
+        half_log_det -= math.log(length) if length > 1e-5 * sd else np.nan
         for a in range(c):  # row c of (D R)⁻¹, in place
             total = 0.0
             for t in range(a, c):

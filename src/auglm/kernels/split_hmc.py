@@ -122,18 +122,24 @@ def move_u(
 
 @section
 def stretch(rng: Rng, likelihood: Likelihood, rows: Rows, core: Core, state: HmcState, current: float) -> float:
-    """A random walk in log |z|, which crosses a heavy tail in far fewer steps than trajectories of a fixed length."""
-    p, b = len(core.P), state.trial[B]
-    for j in range(len(state.stretches)):
-        r, direction = state.stretches[j, 0], state.stretches[j, 1]
+    """A random walk in log |z|, which crosses a heavy tail in far fewer steps than trajectories of a fixed length.
+
+    Each such coefficient is stretched alone, and then all together, since separation can let them grow only in step.
+    """
+    p, k, b = len(core.P), len(state.stretches), state.trial[B]
+    for turn in range(k + (k > 1)):
         _copy(state.point, state.trial)
-        log_factor = 1.5 * normal(rng)
-        change = (dot(r, b[len(b) - p :], p) - r[p]) * math.expm1(log_factor)
-        for a in range(p):
-            b[len(b) - p + a] += change * direction[a]
+        log_factor, log_jacobian = 1.5 * normal(rng), 0.0
+        for j in range(k):
+            if turn == j or turn == k:  # noqa: SIM109
+                r, direction = state.stretches[j, 0], state.stretches[j, 1]
+                change = (dot(r, b[len(b) - p :], p) - r[p]) * math.expm1(log_factor)
+                log_jacobian += log_factor
+                for a in range(p):
+                    b[len(b) - p + a] += change * direction[a]
         whiten(core, state.trial)
         proposed = log_joint(likelihood, rows, core, state.tile, state.trial, True)
-        if uniform(rng) < acceptance(proposed - current + log_factor):
+        if uniform(rng) < acceptance(proposed - current + log_jacobian):
             current = proposed
             _copy(state.trial, state.point)
     return current

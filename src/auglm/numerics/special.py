@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from numba import types
 from numba.extending import intrinsic
+from numpy.polynomial.polynomial import polydiv, polyfromroots
 
 from auglm.numerics.jit import inline
 
@@ -48,8 +49,15 @@ def select(_: Any, condition: Any, if_true: Any, if_false: Any) -> Any:
     return signature, lambda context, builder, signature, args: builder.select(*args)
 
 
-_EXP_SERIES = tuple(1 / math.factorial(k) for k in range(13))
-_ATANH_SERIES = tuple(2 / (2 * k + 1) for k in range(9))
+def _economised(series: list[float], low: float, high: float, terms: int) -> tuple[float, ...]:
+    """A shorter series that is as good on [low, high]: the same first term, and the rest through Chebyshev's nodes."""
+    nodes = (low + high) / 2 + (high - low) / 2 * np.cos(np.pi * (np.arange(terms - 1) + 0.5) / (terms - 1))
+    return series[0], *polydiv(series[1:], polyfromroots(nodes))[1].tolist()
+
+
+_EXP_SERIES = _economised([1 / math.factorial(k) for k in range(16)], -LOG_2 / 2, LOG_2 / 2, 11)
+_TWICE_ATANH = [2 / (2 * k + 1) for k in range(20)]  # over s, in powers of s²
+_ATANH_SERIES = _economised(_TWICE_ATANH, 0, (3 - math.sqrt(8)) ** 2, 7)
 _SQRT_HALF_BITS = int(np.float64(math.sqrt(0.5)).view(np.int64))
 _ROUNDER_BITS = int(np.float64(_ROUNDER).view(np.int64))
 
@@ -81,7 +89,7 @@ def log1p(x: float) -> float:
     return log(total) + (x - (total - 1)) * (1 / total)
 
 
-_LOG1P_SERIES = tuple(2 / (2 * k + 1) for k in range(15))
+_LOG1P_SERIES = _economised(_TWICE_ATANH, 0, 1 / 9, 9)
 
 
 @inline

@@ -19,6 +19,8 @@ class ConvergenceWarning(UserWarning):
 
 def convergence_problems(specification: Specification, run: Run) -> str | None:
     """What is wrong with the chains, for which parameters, and what to do; None if nothing is."""
+    if run.converged:
+        return None
     labels, columns = [], []
     for variable in specification.variables:
         draws = run.posterior[variable.name]

@@ -51,7 +51,8 @@ class Parameters(Mapping[str, np.ndarray]):
         """A copy of all the draws, indexed by (chain, draw)."""
         variables = self.specification.variables
         values = np.concatenate([self.columns(variable) for variable in variables], axis=2)
-        index = pd.MultiIndex.from_product(list(map(range, self.shape)), names=["chain", "draw"])
+        levels, codes = list(map(pd.RangeIndex, self.shape)), np.indices(self.shape).reshape(2, -1)
+        index = pd.MultiIndex(levels, codes, names=["chain", "draw"], verify_integrity=False)
         labels = [label for variable in variables for label in variable.labels]
         return pd.DataFrame(values.reshape(len(index), -1), index, labels, copy=False)
 

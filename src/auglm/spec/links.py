@@ -116,7 +116,7 @@ class Log(Link):
     @inline
     def compiled(eta: float) -> Mean:
         mu = exp(eta)
-        return Mean(mu, eta, mu, 1.0)
+        return Mean(mu, select(eta < 709, eta, np.nan), mu, 1.0)  # no density where mu overflows
 
     def forward(self, mean: np.ndarray) -> np.ndarray:
         return np.log(mean)

@@ -23,7 +23,8 @@ class NegativeBinomial(Poisson):
     @inline
     def row(y: float, log_y: float, mean: Mean, log_phi: float) -> tuple[float, float, float]:
         # Written with Stirling's error, it tends smoothly to the Poisson as phi grows.
-        phi, inverse_phi = exp(log_phi), exp(-log_phi)
+        phi = exp(log_phi)
+        inverse_phi = 1 / phi
         error_total, d_error_total = stirling_error(y + phi)
         error_phi, d_error_phi = stirling_error(phi)
         log_y_share, log_mu_share = log1p(y * inverse_phi), log1p(mean.mu * inverse_phi)
