@@ -226,7 +226,7 @@ class Fit:
     def check_dispersion(self, *, draws: int | None = 250, random_seed: Seed = None) -> checks.Dispersion:
         """Whether the data vary more or less than data simulated from `draws` of each chain.
 
-        The result has `ratio`, `probability`, `verdict` and `plot()`.
+        The result has `ratio`, `probability` and `verdict`.
         """
         return checks.dispersion(self._specification, thinned(self._run.posterior, draws), generator(random_seed))
 
@@ -306,6 +306,12 @@ class Fit:
         from auglm.plots.checks import plot_check
 
         return plot_check(self._specification, None if prior else self._run.posterior, prob, generator(random_seed), ax)
+
+    def plot_dispersion(self, *, random_seed: Seed = 0, ax: "Axes | None" = None) -> "Axes":
+        """The statistic of `check_dispersion`, for the data and for simulated data."""
+        from auglm.plots.checks import plot_dispersion
+
+        return plot_dispersion(self.check_dispersion(random_seed=random_seed), ax)
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write the fit, with its training rows and all of `idata`, to one netCDF file for `auglm.load` or ArviZ."""

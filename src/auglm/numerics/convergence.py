@@ -8,9 +8,11 @@ from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from scipy.special import ndtri
 
 LEAST_DRAWS = 4
+_DIRECT_LAGS = 24
 
 
 class Convergence(NamedTuple):
@@ -23,18 +25,28 @@ def convergence(x: np.ndarray) -> Convergence:
     """Tail ESS is for the 5% and 95% quantiles."""
     if x.shape[2] < LEAST_DRAWS or not len(x):
         return Convergence(*np.full((3, len(x)), np.nan))
-    step = max(1, 2**16 // x[0].size)  # a few parameters at a time stay in the processor's cache
+    step = max(1, 2**14 // x[0].size)  # a few parameters at a time stay in the processor's cache
     return Convergence(*np.hstack([_convergence(x[first : first + step]) for first in range(0, len(x), step)]))
 
 
 def _convergence(x: np.ndarray) -> np.ndarray:
     halves = split(x)
-    scores, ordered = _normal_scores(halves)
-    ordered_all = ordered if halves.size == x.size else np.sort(x.reshape(len(x), -1))
-    low, high = (_quantile(ordered_all, q)[:, None, None] for q in (0.05, 0.95))
-    folded = _normal_scores(np.abs(halves - _quantile(ordered, 0.5)[:, None, None]))[0]
-    sizes = effective_size(np.concatenate([scores, halves <= low, halves <= high])).reshape(3, -1)
-    return np.array([sizes[0], sizes[1:].min(axis=0), np.maximum(_r_hat(scores), _r_hat(folded))])
+    count, n = len(x), halves[0].size
+    starts = n * np.arange(count)[:, None]
+    order = halves.reshape(count, n).argsort() + starts
+    ordered = halves.take(order)
+    distances = np.abs(ordered - (ordered[:, [n // 2 - 1]] + ordered[:, [n // 2]]) / 2)
+    outwards = distances.argsort(kind="stable") + starts  # two sorted runs, which a stable sort only has to merge
+
+    series = np.empty((4, *halves.shape))  # normal scores of the distances and of the draws, and the two tails
+    series[0].ravel()[order.take(outwards)] = _normal_scores(distances.take(outwards))
+    series[1].ravel()[order] = _normal_scores(ordered)
+    ordered_all = ordered if halves.size == x.size else np.sort(x.reshape(count, -1))
+    for tail, q in zip(series[2:], (0.05, 0.95), strict=True):
+        tail[:] = halves <= _quantile(ordered_all, q)[:, None, None]
+    series = series.reshape(4 * count, *halves.shape[1:])
+    sizes, r_hat = effective_size(series[count:]).reshape(3, -1), _r_hat(series[: 2 * count]).reshape(2, -1)
+    return np.array([sizes[0], sizes[1:].min(axis=0), r_hat.max(axis=0)])
 
 
 def split(x: np.ndarray) -> np.ndarray:
@@ -53,43 +65,51 @@ def _scores_by_double_rank(n: int) -> np.ndarray:
     return ndtri((np.arange(2 * n - 1) / 2 + 5 / 8) / (n + 1 / 4))
 
 
-def _normal_scores(x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Normal quantiles in place of each parameter's ranks, ties sharing their mean rank; and the sorted draws."""
-    n = x[0].size
-    order = (x.reshape(-1, n).argsort() + n * np.arange(len(x))[:, None]).ravel()
-    ordered = x.ravel()[order]
-    begins = np.ones(len(order) + 1, bool)
-    np.not_equal(ordered[1:], ordered[:-1], out=begins[1:-1])
-    begins[::n] = True
-    edges = np.flatnonzero(begins)
-    ties = np.diff(edges)
-    scores = np.empty(len(order))
-    scores[order] = _scores_by_double_rank(n)[2 * (edges[:-1] - edges[:-1] // n * n) + ties - 1].repeat(ties)
-    return scores.reshape(x.shape), ordered.reshape(-1, n)
+def _normal_scores(ordered: np.ndarray) -> np.ndarray:
+    """Normal quantiles in place of the ranks of sorted rows, ties sharing their mean rank."""
+    n = ordered.shape[1]
+    table = _scores_by_double_rank(n)
+    scores = np.tile(table[::2], (len(ordered), 1))
+    repeats = np.zeros(scores.shape, bool)
+    np.equal(ordered[:, 1:], ordered[:, :-1], out=repeats[:, :-1])
+    if len(tied := np.flatnonzero(repeats)):  # each of these equals the next
+        ends = np.append(np.flatnonzero(tied[1:] - tied[:-1] > 1), len(tied) - 1)
+        lengths = ends - np.append(-1, ends[:-1])
+        shared = table[2 * (tied[ends] % n + 1) - lengths].repeat(lengths)
+        scores.ravel()[tied] = scores.ravel()[tied + 1] = shared
+    return scores
+
+
+def _between(means: np.ndarray) -> np.ndarray:
+    """The variance of the chains' means."""
+    deviations = means - means.sum(axis=1, keepdims=True) / means.shape[1]
+    return np.vecdot(deviations, deviations) / max(means.shape[1] - 1, 1)
 
 
 @np.errstate(divide="ignore", invalid="ignore")
 def _r_hat(x: np.ndarray) -> np.ndarray:
-    n, means = x.shape[2], x.mean(axis=2)
-    within = (np.einsum("pcd,pcd->pc", x, x) - n * means**2).mean(axis=1) / (n - 1)
-    return np.sqrt((n - 1) / n + means.var(axis=1, ddof=1) / within)
+    _, chains, n = x.shape
+    means = x @ np.full(n, 1 / n)
+    within = (np.vecdot(x, x) - n * means**2).sum(axis=1) / (chains * (n - 1))
+    return np.sqrt((n - 1) / n + _between(means) / np.maximum(within, 0))
 
 
 @np.errstate(divide="ignore", invalid="ignore")
 def effective_size(x: np.ndarray) -> np.ndarray:
     """For the mean, by Geyer's initial monotone sequence."""
-    _, chains, n = x.shape
-    means = x.mean(axis=2)
-    centred = x - means[:, :, None]
-    between = means.var(axis=1, ddof=1) if chains > 1 else np.zeros(len(x))
+    count, chains, n = x.shape
+    means = x.sum(axis=2) / n
+    between = _between(means)
     # Well-mixed chains need only the first few lags, which are cheaper directly than by a Fourier transform.
-    flat = np.concatenate([centred, np.zeros((len(x), chains, lags := min(n, 16)))], axis=2).reshape(len(x), -1)
-    sums = np.array([np.vecdot(flat[:, lag:], flat[:, : flat.shape[1] - lag]) for lag in range(lags)]).T
+    lags = min(n, _DIRECT_LAGS)
+    padded = np.zeros((count, chains + 1, n + lags))
+    centred = np.subtract(x, means[:, :, None], out=padded[:, :chains, :n])
+    shifted = sliding_window_view(padded.reshape(count, -1), chains * (n + lags), axis=1)
+    sums = np.vecdot(shifted[:, :lags], shifted[:, :1])
     time, ended = _autocorrelation_time(sums / (chains * n), between, n)
-    if not ended.all():
-        sums = _lagged_products(centred[~ended])
-        time[~ended] = _autocorrelation_time(sums / (chains * n), between[~ended], n)[0]
-    constant = (flat == 0).all(axis=1) & (between == 0)
+    constant = (sums[:, 0] == 0) & (between == 0)
+    if (slow := ~(ended | constant)).any():
+        time[slow] = _autocorrelation_time(_lagged_products(centred[slow]) / (chains * n), between[slow], n)[0]
     return np.where(constant, chains * n, chains * n / np.maximum(time, 1 / np.log10(chains * n)))
 
 

@@ -34,7 +34,7 @@ def smoothed_loo(log_likelihood: np.ndarray, efficiency: float) -> np.ndarray:
     quantiles = cutoff + sigma * np.expm1(-k * np.log1p(-np.arange(0.5, m) / m)) / k
     smoothed = np.where(np.isfinite(k), np.minimum(quantiles, 1), tail)
     # Outside the tail, weight times likelihood is the same in every draw.
-    products = np.log(smoothed) + tail_log_p - least
+    products = np.where(np.isfinite(k), np.log(smoothed) + tail_log_p - least, 0)
     total = np.logaddexp(np.log(n - m), log_mean_exp(products) + np.log(m))
     without = least[:, 0] + total - np.log(body + smoothed.sum(axis=1))
     within = most[:, 0] + np.log(np.exp(log_p - most).mean(axis=1))

@@ -4,9 +4,10 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
-from matplotlib.ticker import MaxNLocator
+from matplotlib.ticker import LogLocator, MaxNLocator
 
 from auglm.plots.style import COLOURS, GREY, INK, bulk, density, density_axis, finish, legend, literal, single
+from auglm.posterior.checks import Dispersion
 from auglm.posterior.predict import Prediction, target, thinned
 from auglm.posterior.prior import draw_prior
 from auglm.posterior.tables import describe, tails
@@ -16,16 +17,22 @@ _MOST_BARS = 40
 _SETS, _CURVES = 1000, 40
 
 
-def plot_dispersion(observed: np.ndarray, replicated: np.ndarray, verdict: str, ax: Axes | None) -> Axes:
+def plot_dispersion(check: Dispersion, ax: Axes | None) -> Axes:
     ax, entries = single(ax), []
-    for draws, shade, label in ((replicated, COLOURS[0], "simulated data"), (observed, COLOURS[1], "observed data")):
-        x, height = density(draws)
-        height /= height.max()  # one can be far narrower than the other
+    for draws, shade, label in (
+        (check.replicated, COLOURS[0], "simulated data"),
+        (check.observed, COLOURS[1], "observed data"),
+    ):
+        x, height = density(np.log(draws[draws > 0]))
+        x, height = np.exp(x), height / height.max()  # one can be far narrower than the other
         entries.append((ax.plot(x, height, color=shade, linewidth=2)[0], label))
         ax.fill_between(x, height, color=shade, alpha=0.15, linewidth=0)
     ax.set_ylim(top=1.25)
     legend(ax, entries, loc="upper center", ncols=2)
-    density_axis(finish(ax, "mean squared Pearson residual", title=verdict))
+    density_axis(finish(ax, "mean squared Pearson residual", title=f"check of dispersion: {check.verdict}"))
+    if ax.dataLim.x1 > 8 * ax.dataLim.x0:
+        ax.set_xscale("log")
+        ax.xaxis.set(major_locator=LogLocator(subs=(1, 2, 5)), major_formatter="{x:g}", minor_formatter="")
     return ax
 
 
@@ -52,8 +59,14 @@ def plot_check(
         _calibration(ax, outcome.y, simulated, prob)
         success = f"{name} = {outcome.classes[1] if outcome.classes else 1}"
         return finish(ax, f"fitted P({success})", f"share of rows with {success}", f"{source} predictive check")
-    _frequencies(ax, outcome.y, outcome.classes, simulated, prob)
-    return finish(ax, name, "number of rows", f"{source} predictive check")
+    width = _frequencies(ax, outcome.y, outcome.classes, simulated, prob)
+    name = f"successes in {name}" if specification.design.response.trials is not None else name
+    return finish(
+        ax,
+        name if width == 1 else f"{name}, rounded up in steps of {width:.0f}",
+        "number of rows",
+        f"{source} predictive check",
+    )
 
 
 def _densities(ax: Axes, y: np.ndarray, simulated: Prediction) -> None:
@@ -72,20 +85,21 @@ def _densities(ax: Axes, y: np.ndarray, simulated: Prediction) -> None:
     legend(ax, [(observed, "observed data"), (Line2D([], [], color=COLOURS[0]), f"{len(sets)} simulated data sets")])
 
 
-def _frequencies(ax: Axes, y: np.ndarray, classes: tuple[str, ...] | None, simulated: Prediction, prob: float) -> None:
-    """Wide ranges are binned, and the first and last bars take all that lies beyond them."""
-    low, high = (0, len(classes) - 1) if classes else (y.min(), max(np.ceil(bulk(y)[1]), y.min() + 1))
-    low = 0 if low < high / 4 else low
-    width = 1 if classes else np.ceil((high - low + 1) / _MOST_BARS)
-    bins = int((high - low) // width) + 1 + (not classes)
+def _frequencies(ax: Axes, y: np.ndarray, classes: tuple[str, ...] | None, simulated: Prediction, prob: float) -> float:
+    """Returns the bars' width. Zero keeps a bar of its own, and the first and last take all that lies beyond them."""
+    low, common = y.min(), np.quantile(y, 0.9)
+    low = 0 if classes or low < common / 4 else low
+    high = len(classes) - 1 if classes else max(min(y.max(), max(2 * common - low, low + 15)), low + 1)
+    width = 1 if classes else max(np.ceil((common - low) / (0.8 * _MOST_BARS)), 1)
+    bins = len(classes) if classes else int(min(np.ceil((high - low) / width), _MOST_BARS)) + 2
 
     def counts(values: np.ndarray) -> np.ndarray:
-        places = np.nan_to_num(np.clip((values - low) // width, 0, bins - 1), nan=bins).astype(int)
+        places = np.nan_to_num(np.clip(np.ceil((values - low) / width), 0, bins - 1), nan=bins).astype(int)
         places += (bins + 1) * np.arange(len(values))[:, None]
         return np.bincount(places.ravel(), minlength=(bins + 1) * len(values)).reshape(len(values), -1)[:, :bins]
 
     median, lower, upper = describe(np.transpose(sum(counts(values) for _, values in simulated)), prob)[:, 2:].T
-    x = low + width * np.arange(bins) + (width - 1) / 2
+    x = low + width * np.arange(bins)
     ax.bar(x, counts(y[None])[0], 0.85 * width, color="#CCCCCC")
     bars = ax.errorbar(x, median, [median - lower, upper - median], fmt="o", color=COLOURS[0], markersize=5)
     legend(ax, [(Patch(color="#CCCCCC"), "observed"), (bars, f"simulated: median and {100 * prob:g}% interval")])
@@ -93,9 +107,9 @@ def _frequencies(ax: Axes, y: np.ndarray, classes: tuple[str, ...] | None, simul
     if classes:
         ax.set_xticks(x, list(map(literal, classes)))
     else:
-        last = x[-1] - (width - 1) / 2
-        ticks = [t for t in MaxNLocator(integer=True).tick_values(low, last) if low <= t <= last - 0.08 * (last - low)]
-        ax.set_xticks([*ticks, x[-1]], [*(f"{tick:.0f}" for tick in ticks), f"≥{last:.0f}"])
+        ticks = [t for t in MaxNLocator(integer=True).tick_values(low, x[-1]) if low <= t <= 0.92 * x[-1] + 0.08 * low]
+        ax.set_xticks([*ticks, x[-1]], [*(f"{tick:.0f}" for tick in ticks), f">{x[-2]:.0f}"])
+    return width
 
 
 def _calibration(ax: Axes, y: np.ndarray, simulated: Prediction, prob: float) -> None:

@@ -61,7 +61,7 @@ def _places(nodes: list[Node], widths: list[float]) -> np.ndarray:
 def draw_graph(nodes: list[Node]) -> Axes:
     parts = [_parts(node) for node in nodes]
     lengths = [(_length(text, _size(text)), _length(subscript, _SMALL)) for text, subscript in parts]
-    widths = [max(_HEIGHT, sum(length) + 24) for length in lengths]
+    widths = [max(_HEIGHT, 1.05 * sum(length) + 24) for length in lengths]
     x, y = _places(nodes, widths), np.array([node.layer for node in nodes]) * _STEP
     left, right = min(x - np.array(widths) / 2), max(x + np.array(widths) / 2)
     width, bottom, top = max(right - left + 2 * _GAP, 440), -_HEIGHT / 2 - 75, y.max() + _HEIGHT / 2 + _GAP
@@ -75,7 +75,7 @@ def draw_graph(nodes: list[Node]) -> Axes:
         corner, fill = (x[j] - widths[j] / 2, y[j] - _HEIGHT / 2), _KNOWN if node.known else "white"
         shapes.append(ax.add_patch(FancyBboxPatch(corner, widths[j], _HEIGHT, style, fc=fill, ec=INK, linewidth=1.4)))
         joint = x[j] + (lengths[j][0] - lengths[j][1]) / 2
-        ax.text(joint, y[j] - 4.5, literal(text), ha="right", size=_size(text), color=INK)
+        ax.text(joint - lengths[j][0] / 2, y[j] - 4.5, literal(text), ha="center", size=_size(text), color=INK)
         ax.text(joint + 1, y[j] - 8.5, literal(subscript), size=_SMALL, color=INK)
     for j, node in enumerate(nodes):
         if (child := node.child) is not None:

@@ -62,7 +62,9 @@ def _through_arviz(plot: Any, block: Block, height: float, **options: Any) -> tu
         figure_kwargs={"figsize": size, "layout": "constrained"},
         **options,
     )
-    return collection.viz["figure"].item(), [collection.get_target(name, {}) for name in data]
+    figure = collection.viz["figure"].item()
+    figure.get_layout_engine().set(hspace=0.08, wspace=0.05)
+    return figure, [collection.get_target(name, {}) for name in data]
 
 
 def _estimate(draws: np.ndarray, prob: float) -> str:
@@ -171,5 +173,5 @@ def plot_latent(parameters: Parameters, run: Run, name: str | None, prob: float,
         entries += [] if value is None else [(dots, classes[int(value)] if classes else f"{value:g}")]
     ax.axhline(0, color=GREY, linewidth=1, linestyle="--")
     if entries:
-        legend(ax, entries, response.name)
+        legend(ax, entries, response.name, loc="center left", bbox_to_anchor=(1, 0.5))
     return finish(ax, "linear predictor, posterior mean", f"{name}: median and {100 * prob:g}% interval")

@@ -8,8 +8,9 @@ from matplotlib.ticker import MaxNLocator
 
 from auglm.display.equations import linked
 from auglm.display.markup import plain
+from auglm.messages import listing
 from auglm.plots.style import COLOURS, GREY, bulk, colour, density, density_axis, finish, legend, literal, single
-from auglm.posterior.curves import Curve, Curves
+from auglm.posterior.curves import Curve, Curves, value_text
 from auglm.posterior.predict import Prediction, classes_of
 from auglm.spec.specification import Specification
 
@@ -70,6 +71,8 @@ def plot_curve(
         ax.set_xticks(range(len(fitted.levels)), list(map(literal, fitted.levels)), rotation=90 * crowded)
     band = f"{100 * prob:g}% {'prediction interval' if kind == 'response' else 'interval'}"
     title = f"posterior medians for {len(curves)} levels of {by}" if many else f"posterior median and {band}"
+    if fitted.held:
+        title += "\nat " + listing((f"{name} = {value_text(value)}" for name, value in fitted.held.items()), 3)
     return finish(ax, fitted.x, _quantity(specification, kind), title)
 
 

@@ -46,7 +46,7 @@ def density_axis(ax: Axes) -> None:
     ax.set_yticks([])
     ax.set_ylim(bottom=0)
     ax.spines["left"].set_visible(False)
-    ax.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
+    ax.xaxis.set_major_locator(MaxNLocator("auto", steps=[1, 2, 5, 10]))
 
 
 def legend(ax: Axes, entries: Sequence[tuple[Any, str]], title: str | None = None, **options: Any) -> None:

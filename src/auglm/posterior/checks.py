@@ -1,7 +1,6 @@
 """How well a model describes its own rows: Bayesian R², and a predictive check of dispersion."""
 
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -9,9 +8,6 @@ from auglm.posterior.predict import classes_of
 from auglm.posterior.predictors import LinearPredictors
 from auglm.spec.families.base import Family, Predictors
 from auglm.spec.specification import Posterior, Specification
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 _RARE = 0.025
 
@@ -61,12 +57,6 @@ class Dispersion:
         """Either "overdispersed" or "underdispersed" if `probability` is within 0.025 of 0 or 1, or "consistent"."""
         p = self.probability
         return "overdispersed" if p < _RARE else "underdispersed" if p > 1 - _RARE else "consistent"
-
-    def plot(self, ax: "Axes | None" = None) -> "Axes":
-        """Both distributions side by side."""
-        from auglm.plots.checks import plot_dispersion
-
-        return plot_dispersion(self.observed, self.replicated, self.verdict, ax)
 
     def __repr__(self) -> str:
         remedy = " Try a family with a dispersion parameter, or an effect for each row, as in (1 | id)."

@@ -34,6 +34,12 @@ class Curves(NamedTuple):
     positions: np.ndarray
     """Each training row's place along x."""
     curves: list[Curve]
+    held: dict[str, Any]
+    """The other columns' values."""
+
+
+def value_text(value: object) -> str:
+    return f"{float(f'{value:.4g}'):g}" if isinstance(value, float) else str(value)
 
 
 def _levels(column: pd.Series) -> tuple[list[Any] | None, np.ndarray]:
@@ -76,12 +82,13 @@ def fitted_curves(
             raise unknown("predictor", name, names)
     if x == by:
         raise ValueError(f"x and by are both {x!r}. Leave out by.")
-    held = {}
+    held, unseen = {}, {}
     for name in names:
         levels, positions = _levels(frame[name])
-        held[name] = levels[np.bincount(positions.astype(int)).argmax()] if levels else positions.mean()
         if levels and frame[name].dtype != bool and name not in uses.fixed + uses.slopes + uses.offsets:
-            held[name] = max(levels, key=len) + "?"  # an unseen group, whose terms are dropped below
+            unseen[name] = max(levels, key=len) + "?"  # its terms are dropped below
+        else:
+            held[name] = levels[np.bincount(positions.astype(int)).argmax()] if levels else positions.mean()
     held |= check_settings(specification, at or {})
 
     levels, positions = _levels(frame[x])
@@ -91,14 +98,18 @@ def fitted_curves(
         rows = belongs == j
         seen = positions[rows] if by and _levels(frame[by])[0] and np.ptp(positions[rows]) else positions
         places = np.unique(positions[rows]) if levels else np.linspace(seen.min(), seen.max(), _POINTS)
-        settings = held | {x: [levels[int(i)] for i in places] if levels else places} | ({by: values[j]} if by else {})
+        settings = (
+            unseen
+            | held
+            | {x: [levels[int(i)] for i in places] if levels else places}
+            | ({by: values[j]} if by else {})
+        )
         grid = _without_unseen(specification, specification.design.new_rows(pd.DataFrame(settings)))
         trials = np.full(len(grid), max(np.round(np.median(specification.outcome.trials)), 1))
         table = Prediction(specification, posterior, Target(grid, trials), kind, rng).intervals(prob).to_numpy()
         estimates = table[:, 2:5].reshape(len(grid), len(classes_of(specification) or [None]), 3)
-        label = f"{values[j]:.3g}" if isinstance(values[j], float) else str(values[j])
-        curves.append(Curve(label, places, estimates / (trials[0] if kind == "response" else 1), rows))
-    return Curves(x, levels, positions, curves)
+        curves.append(Curve(value_text(values[j]), places, estimates / (trials[0] if kind == "response" else 1), rows))
+    return Curves(x, levels, positions, curves, {name: held[name] for name in held if name not in (x, by)})
 
 
 def _without_unseen(specification: Specification, rows: Rows) -> Rows:

@@ -3,14 +3,15 @@
 import numpy as np
 
 from auglm.messages import listing
-from auglm.numerics.convergence import convergence
+from auglm.numerics.convergence import LEAST_DRAWS, convergence, effective_size, split
 from auglm.spec.run import Run
 from auglm.spec.specification import Specification
 
 LARGEST_R_HAT = 1.01
 LEAST_ESS = 400
-_MOST_EFFECTS = 16
-"""Of each group term, evenly spaced. Checking thousands would cost more than the fit, and some would fail by chance."""
+_SCREENED, _CHECKED = 16, 2
+"""Of each group term's effects, some evenly spaced ones get a quick look, and the slowest of those the full check.
+Checking thousands would cost more than the fit, and some would fail by chance."""
 
 
 class ConvergenceWarning(UserWarning):
@@ -22,10 +23,11 @@ def convergence_problems(specification: Specification, run: Run) -> str | None:
     labels, columns = [], []
     for variable in specification.variables:
         draws = run.posterior[variable.name]
-        draws = draws.reshape(*draws.shape[:2], -1)
-        step = -(-draws.shape[2] // _MOST_EFFECTS) | 1 if variable.role == "effects" else 1
-        labels += variable.labels[::step]
-        columns.append(np.moveaxis(draws[:, :, ::step], 2, 0))
+        draws = np.moveaxis(draws.reshape(*draws.shape[:2], -1), 2, 0)
+        checked = _slowest(draws) if variable.role == "effects" else np.arange(len(draws))
+        names = variable.labels
+        labels += [names[j] for j in checked]
+        columns.append(draws[checked])
     ess_bulk, ess_tail, r_hat = convergence(np.concatenate(columns))
     ess = np.nan_to_num(np.minimum(ess_bulk, ess_tail))
 
@@ -41,3 +43,10 @@ def convergence_problems(specification: Specification, run: Run) -> str | None:
     if divergences := int(np.sum(run.stats.get("diverging", 0))):
         problems.append(f"NUTS had {divergences} divergences. Raise target_accept, to 0.95 or 0.99.")
     return " ".join(problems) or None
+
+
+def _slowest(effects: np.ndarray) -> np.ndarray:
+    screened = np.unique(np.linspace(0, len(effects) - 1, _SCREENED).astype(int))
+    if effects.shape[2] < LEAST_DRAWS:
+        return screened[:_CHECKED]
+    return screened[np.argsort(effective_size(split(effects[screened])))[:_CHECKED]]

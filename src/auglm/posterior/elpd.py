@@ -19,7 +19,7 @@ from auglm.spec.specification import ROW, Specification
 def _totals(specification: Specification, without: np.ndarray, within: np.ndarray, draws: int) -> dict[str, Any]:
     pointwise = by_row(without, "elpd_i", specification)
     with np.errstate(invalid="ignore"):
-        error = float(np.sqrt(len(without) * without.var()))
+        error = float(np.sqrt(len(without) * without.var(ddof=1)))
     return {
         "elpd": float(without.sum()),
         "se": error,

@@ -32,7 +32,8 @@ def draw_prior(specification: Specification, draws: int, rng: Rng) -> Posterior:
     require_count("draws", draws)
     found = {}
     if (name := specification.auxiliary_name) and (prior := specification.auxiliary_prior):
-        values = _draw(prior, (draws,), rng)
+        # Gamma(0.001, 0.001) and its like put much of their mass beyond the range of a float.
+        values = np.clip(_draw(prior, (draws,), rng), np.finfo(float).tiny, np.finfo(float).max / 2)
         found[name] = np.sqrt(values) if specification.prior_is_on_square else values
     for component in specification.components:
         found[component.name("coefficients")] = _coefficients(component.prior, draws, rng)

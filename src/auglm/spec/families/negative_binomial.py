@@ -40,4 +40,6 @@ class NegativeBinomial(Poisson):
         return mu + mu**2 * np.exp(-eta[1])
 
     def simulate(self, rng: np.random.Generator, eta: Predictors, trials: np.ndarray) -> np.ndarray:
-        return draw_counts(rng, rng.gamma(np.exp(eta[1]), np.exp(eta[0] - eta[1])))
+        with np.errstate(divide="ignore"):  # in logs, since a tiny phi gives a gamma of 0 with a scale that overflows
+            log_gamma = np.log(rng.standard_gamma(np.exp(eta[1]), eta[0].shape))
+        return draw_counts(rng, np.exp(log_gamma + eta[0] - eta[1]))
