@@ -24,22 +24,19 @@ PEERS = ["nutpie", "nutpie low-rank", "PyMC NUTS", "rstanarm", "MCMCpack"]
 ENVIRONMENT = os.environ | {"OPENBLAS_NUM_THREADS": "1", "OMP_NUM_THREADS": "1", "PYTHONDONTWRITEBYTECODE": ""}
 
 
-def measure(workload: str, contender: str, seeds: int, limit: float) -> dict:
+def measure(workload: str, contender: str, seeds: int, limit: int) -> dict:
     """The median over seeds. The outcome is "timed out" or "failed" if there is no figure."""
-    command = [sys.executable, str(Path(__file__).with_name("contenders.py")), workload, contender, str(seeds)]
+    script = str(Path(__file__).with_name("contenders.py"))
+    command = ["bash", "-c", f'ulimit -t {limit}; exec "$@"', "-", sys.executable, script, workload, contender]
+    done = subprocess.run([*command, str(seeds)], env=ENVIRONMENT, capture_output=True, text=True)
     result = {"workload": workload, "contender": contender, "rate": np.nan}
-    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
-    with subprocess.Popen(command, env=ENVIRONMENT, start_new_session=True, **pipes) as process:
-        try:
-            output, errors = process.communicate(timeout=limit)
-        except subprocess.TimeoutExpired:
-            os.killpg(process.pid, signal.SIGKILL)
-            result["outcome"] = "timed out"
-    if process.returncode == 0:
-        runs = pd.DataFrame(json.loads(output.splitlines()[-1]))
+    if done.returncode == 0:
+        runs = pd.DataFrame(json.loads(done.stdout.splitlines()[-1]))
         result |= {"rate": (runs.ess / runs.seconds).median(), "outcome": "ran", **runs.median(), "runs": len(runs)}
-    elif "outcome" not in result:
-        result |= {"outcome": "failed", "error": errors[-300:]}
+    elif done.returncode == -signal.SIGKILL or "SIGKILL" in done.stderr:
+        result["outcome"] = "timed out"
+    else:
+        result |= {"outcome": "failed", "error": done.stderr[-300:]}
     print(json.dumps(result), file=sys.stderr, flush=True)
     return result
 
@@ -88,7 +85,7 @@ def main() -> None:
     parser.add_argument("workloads", nargs="*", default=list(WORKLOADS))
     parser.add_argument("--contenders", nargs="+", default=list(CONTENDERS), choices=list(CONTENDERS))
     parser.add_argument("--seeds", type=int, default=3)
-    parser.add_argument("--limit", type=float, default=150, help="seconds for one contender on one workload")
+    parser.add_argument("--limit", type=int, default=100, help="CPU seconds for one contender on one workload")
     parser.add_argument("--jobs", type=int, default=1, help="measurements at once; no more than there are cores")
     parser.add_argument("--figure", type=Path)
     options = parser.parse_args()
