@@ -101,6 +101,7 @@ def with_bambi_whole(workload: Workload, data: pd.DataFrame) -> Fitter:
         trace = model.fit(DRAWS, chains=chains, inference_method="nutpie", random_seed=seed, progressbar=False)
         return population_draws(trace.posterior), time.process_time() - start
 
+    fit(1, 0)  # fills the caches
     return fit
 
 
@@ -166,4 +167,4 @@ if __name__ == "__main__":
     logging.disable()
     name, contender, seeds = sys.argv[1:]
     fitter = CONTENDERS[contender](WORKLOADS[name], WORKLOADS[name].data())
-    print(json.dumps(measure(fitter, int(seeds), {"auglm": np.inf, "Bambi, whole": 30}.get(contender, 10))))
+    print(json.dumps(measure(fitter, int(seeds), {"auglm": 600, "Bambi, whole": 20}.get(contender, 10))))
