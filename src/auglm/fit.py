@@ -71,7 +71,8 @@ class Fit:
         """
         from auglm.posterior.extra_groups import ON_REQUEST
 
-        rng, found = generator(random_seed), {}
+        rng = generator(random_seed)
+        found: dict[str, xr.Dataset] = {}
         for group in groups or ("posterior_predictive", "log_likelihood"):
             if not isinstance(group, str) or group not in ON_REQUEST:
                 raise unknown("group", group, ON_REQUEST)

@@ -21,7 +21,7 @@ from auglm.spec.run import Run
 from auglm.spec.specification import ROW, Specification, specify
 
 FORMAT_VERSION = 1
-_VERSION, _GROUP, _ENGINE = "auglm_format_version", "auglm", "h5netcdf"
+_VERSION, _GROUP = "auglm_format_version", "auglm"
 
 
 class Saved(NamedTuple):
@@ -40,7 +40,7 @@ def save(path: str | os.PathLike[str], specification: Specification, run: Run, i
     tree.attrs[_VERSION] = FORMAT_VERSION
     tree[_GROUP] = _model_group(specification, run)
     with tempfile.TemporaryDirectory(dir=target.parent, prefix=".auglm-") as folder:
-        tree.to_netcdf(draft := Path(folder, "fit.nc"), engine=_ENGINE)
+        tree.to_netcdf(draft := Path(folder, "fit.nc"), engine="h5netcdf")
         with draft.open("rb+") as file:
             os.fsync(file.fileno())
         if target.is_file():
@@ -52,8 +52,8 @@ def load(path: str | os.PathLike[str]) -> Saved:
     path = Path(path).expanduser()
     path.open("rb").close()  # so that a missing or forbidden file raises its usual error
     try:
-        with xr.open_datatree(path, engine=_ENGINE) as opened:
-            version = opened.attrs.get(_VERSION)
+        with xr.open_datatree(path, engine="h5netcdf") as opened:
+            version = opened.attrs.get(_VERSION, 0)
             tree = opened.load() if np.array_equal(version, FORMAT_VERSION) else None
     except (OSError, ValueError, KeyError, RuntimeError) as error:
         raise ValueError(f"{path} is truncated, damaged or not a netCDF-4 file: {error}") from error
@@ -78,7 +78,8 @@ def _check_untouched(specification: Specification, run: Run, idata: xr.DataTree)
     if _GROUP in idata:
         raise ValueError(f"The saved file needs the name {_GROUP!r}. Rename that group of idata.")
     for path, values in _arrays(specification, run).items():
-        held = idata.get(group := path.partition("/")[0], {}).get(path.removeprefix(f"{group}/"))
+        group, name = path.split("/")
+        held = idata.children[group].data_vars.get(name) if group in idata.children else None
         if held is None or not (held.data is values or np.array_equal(held, values, equal_nan=True)):
             raise ValueError(
                 f"idata[{path!r}] was changed or removed, so the file would not give this fit back. "
@@ -127,6 +128,7 @@ def _model_group(specification: Specification, run: Run) -> xr.Dataset:
             "method": run.method,
             "seconds": run.seconds,
             "transitions_per_draw": int(run.transitions_per_draw),
+            "converged": run.converged,
             "stats": list(run.stats),
             "latent": list(run.latent),
         },

@@ -90,7 +90,7 @@ def plot_marginals(parameters: Parameters, names: Names, prob: float) -> Figure:
     )
     for ax, label, caption in zip(axes, block.labels, captions, strict=True):
         bottom = ax.get_ylim()[0]
-        density_axis(finish(ax, title=label))
+        density_axis(finish(ax, title=label), most_ticks=5)
         ax.set_ylim(bottom=bottom)
         ax.set_xlabel(caption, fontsize=SIZE - 2)
     return figure

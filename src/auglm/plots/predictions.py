@@ -1,5 +1,7 @@
 """Pictures of predictions: the fitted curve over the data, and the predictive distribution of a few rows."""
 
+from typing import Any
+
 import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
@@ -17,7 +19,7 @@ from auglm.spec.specification import Specification
 _MOST_POINTS = 5000
 _MOST_BARS = 60
 _ID = "auglm-predictive"
-_DASHES = ("-", "--", ":", "-.")
+_DASHES: tuple[Any, ...] = ("-", "--", ":", "-.")
 
 
 def _quantity(specification: Specification, kind: str) -> str:
@@ -51,7 +53,7 @@ def plot_curve(
             shade = colour(k if classes else 0 if many else j)
             dodge = shift * (j * len(classes or [None]) + k - (series - 1) / 2)
             median, low, high = curve.estimates[:, k].T
-            dashes = _DASHES[j % len(_DASHES)] if classes else "-"
+            dashes = _DASHES[j % len(_DASHES) if classes else 0]
             if fitted.levels:
                 ax.vlines(curve.x + dodge, low, high, color=shade, linewidth=2.5, linestyle=dashes, zorder=3)
                 ax.plot(curve.x + dodge, median, "o", color=shade, markersize=8, markeredgecolor="white", zorder=4)

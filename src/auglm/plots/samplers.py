@@ -28,12 +28,12 @@ def plot_samplers(sources: Mapping[str, Parameters], names: Names, speeds: pd.Se
         for s, (block, rho) in enumerate(zip(blocks, correlations, strict=True)):
             left.plot(*density(block.draws[j].ravel()), color=colour(s), linewidth=2)
             middle.plot(
-                block.draws[j, 0, :_TRACE_LENGTH], color=colour(s), linewidth=0.7, alpha=0.8, zorder=-speeds.iloc[s]
+                block.draws[j, 0, :_TRACE_LENGTH], color=colour(s), linewidth=0.7, alpha=0.8, zorder=3 + rho[j, 1]
             )
             right.plot(rho[j, : lags + 1], color=colour(s), linewidth=2)
         right.axhline(0, color=GREY, linewidth=0.8)
         top, bottom = j == 0, j == len(labels) - 1
-        density_axis(finish(left, y=label, title="density" * top))
+        density_axis(finish(left, y=label, title="density" * top), most_ticks=5)
         finish(middle, "draw" * bottom, title="trace of the first chain" * top).margins(x=0)
         finish(right, "lag" * bottom, title="autocorrelation" * top).margins(x=0)
         if len(label) > 14:

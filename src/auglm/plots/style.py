@@ -41,12 +41,12 @@ def finish(ax: Axes, x: str = "", y: str = "", title: str = "") -> Axes:
     return ax
 
 
-def density_axis(ax: Axes) -> None:
+def density_axis(ax: Axes, most_ticks: int = 9) -> None:
     """A density's height says nothing that its shape does not."""
     ax.set_yticks([])
     ax.set_ylim(bottom=0)
     ax.spines["left"].set_visible(False)
-    ax.xaxis.set_major_locator(MaxNLocator("auto", steps=[1, 2, 5, 10]))
+    ax.xaxis.set_major_locator(MaxNLocator(most_ticks, steps=[1, 2, 5, 10]))
 
 
 def legend(ax: Axes, entries: Sequence[tuple[Any, str]], title: str | None = None, **options: Any) -> None:

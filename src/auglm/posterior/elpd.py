@@ -50,8 +50,9 @@ def kfold_result(
 ) -> ELPDDataLOOKFold:
     totals = _totals(specification, without, within, draws)
     totals["elpd_i"] = totals["elpd_i"].assign_coords(fold=(ROW, folds))
+    totals["good_k"] = None
     p_i = by_row(within - without, "p_kfold_i", specification)
-    return ELPDDataLOOKFold(**totals, warning=warning, good_k=None, n_folds=int(folds.max()) + 1, p_kfold_i=p_i)
+    return ELPDDataLOOKFold(**totals, warning=warning, n_folds=int(folds.max()) + 1, p_kfold_i=p_i)
 
 
 def compare_results(results: Mapping[str, Any], method: str) -> pd.DataFrame:
@@ -65,8 +66,8 @@ def compare_results(results: Mapping[str, Any], method: str) -> pd.DataFrame:
                 f"{first!r} has {results[first].n_data_points:,} rows and {name!r} has {result.n_data_points:,}. "
                 "Fit the models to the same rows; a missing value in a predictor drops its row from one model only."
             )
-        observed = [one.elpd_i.coords.get("observed") for one in (results[first], result)]
-        if all(values is not None for values in observed) and not np.array_equal(*observed):
+        a, b = (one.elpd_i.coords.get("observed") for one in (results[first], result))
+        if a is not None and b is not None and not np.array_equal(a, b):
             raise ValueError(
                 f"{first!r} and {name!r} do not have the same response in the same rows, so their densities cannot be "
                 "compared. For a model of log(y), use y with family='lognormal'."

@@ -1,0 +1,171 @@
+import json
+import os
+import pickle
+import subprocess
+import sys
+from dataclasses import replace
+from pathlib import Path
+
+import arviz as az
+import h5py
+import numpy as np
+import pandas as pd
+import pytest
+import xarray as xr
+from posterior.examples import FAMILIES, example, fit_briefly, simulated
+
+import auglm
+from auglm import Fit, Model, Prior
+
+VERSION_1 = Path(__file__).with_name("saved") / "version_1.nc"
+
+
+@pytest.fixture
+def path(tmp_path):
+    return tmp_path / "fit.nc"
+
+
+def round_trip(fit, path):
+    fit.save(path)
+    loaded = auglm.load(path)
+    assert loaded.idata.identical(fit.idata) and repr(loaded) == repr(fit) and repr(loaded.model) == repr(fit.model)
+    for kind in ("mean", "response"):
+        assert loaded.predict(kind=kind, random_seed=1).identical(fit.predict(kind=kind, random_seed=1))
+    return loaded
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_every_family(family, path):
+    round_trip(example(family, modelled=family in ("beta", "zero_inflated_poisson"))[0], path)
+
+
+@pytest.mark.parametrize("right", ["poly(x, 3) + bs(n, df=4)", "scale(x) * f + I(x/n)", "C(n) + (f | g)", "(1 | g/f)"])
+def test_new_rows_are_coded_as_before(right, path):
+    fit, data = example("gaussian", right)
+    new = data.iloc[[7, 3]].assign(g=["g1", "unseen"])
+    assert round_trip(fit, path).predict(new, random_seed=2).identical(fit.predict(new, random_seed=2))
+
+
+def test_a_new_process_predicts_the_same_and_arviz_opens_the_file(path):
+    fit, _ = example("poisson")
+    fit.save(path)
+    code = "import sys, auglm; auglm.load(sys.argv[1]).predict(groups='new', random_seed=3).data.tofile(sys.argv[2])"
+    subprocess.run([sys.executable, "-c", code, path, out := path.with_suffix(".bin")], check=True)
+    np.testing.assert_array_equal(np.fromfile(out), fit.predict(groups="new", random_seed=3).data.ravel())
+    pd.testing.assert_frame_equal(az.summary(az.from_netcdf(path)), az.summary(fit.idata))
+
+
+def test_odd_names_priors_and_the_whole_run(path):
+    data = simulated("categorical").rename(columns={"y": "draw", "x": "é/[a]:b", "g": "k/g", "n": "sigma"})
+    data["draw"], data["k/g"] = data["draw"] + "/ü", data["k/g"] + '"\\/'
+    data["flag"] = data["sigma"] > 5
+    priors = {"flag": Prior("Normal", tau=4), "effects(k/g)": Prior("MvNormal", mu=[1], cov=[[2]])}
+    model = Model("draw ~ `é/[a]:b` + flag + (1 | `k/g`)", data, "categorical", priors=priors)
+    run = fit_briefly(model, sampler="gibbs", keep_latent=True, draws=30, thin=2)._run
+    stats = {"diverging": np.eye(2, 30, dtype=bool), "tree_depth": np.ones((2, 30), int)}
+    fit = Fit(model, run := replace(run, stats=stats, converged=True))
+    fit.extend_idata("posterior_predictive", "prior_predictive", "log_likelihood", random_seed=1)
+    fit.idata["mine"] = xr.Dataset({"notes": ("row", [1.0, 2.0])}, {"row": ["a", "b"]})
+    loaded = round_trip(fit, path)
+    assert loaded._specification.priors == priors
+    np.testing.assert_equal(vars(loaded._run), vars(run))
+    with xr.open_dataset(path, group="auglm") as group:
+        assert "Normal(tau=4)" in " ".join(json.loads(group.attrs["record"])["resolved_priors"])
+    round_trip(pickle.loads(pickle.dumps(loaded)), path)
+
+
+HOURS = pd.date_range("2021-03-27", periods=120, freq="h", name="when")
+
+
+@pytest.mark.parametrize(
+    "index",
+    [
+        pd.RangeIndex(120),
+        pd.Index([3, 1] * 60, name="id"),
+        pd.Index(np.linspace(0, 1, 120)),
+        pd.Index([f"é/{i}" for i in range(119)] + [None]),
+        pd.Index([1, "a", 2.5] * 40),
+        pd.Index([*range(119), None], dtype="Int64"),
+        pd.CategoricalIndex(["a", "b"] * 60),
+        HOURS,
+        HOURS - HOURS[0],
+        HOURS.tz_localize("UTC").tz_convert("Europe/Vienna"),
+        HOURS.to_period("h"),
+        pd.MultiIndex.from_arrays([["a", "b"] * 60, HOURS], names=["chain", None]),
+    ],
+    ids=lambda index: f"{type(index).__name__}-{index.dtype}",
+)
+def test_the_index_survives(index, path):
+    loaded = round_trip(fit_briefly(Model("y ~ x", simulated("gaussian").set_axis(index)), draws=20), path)
+    found = loaded.predict_intervals().index
+    assert found.equals(index) and found.names == index.names and found.dtype == index.dtype
+
+
+@pytest.mark.parametrize("index", [pd.interval_range(0, 120), pd.Index(HOURS.date)])
+def test_an_unusual_index_comes_back_as_text(index, path):
+    fit_briefly(Model("y ~ x", simulated("gaussian").set_axis(index)), draws=20).save(path)
+    assert list(auglm.load(path).predict().row) == [str(label) for label in index]
+
+
+def test_a_failed_save_leaves_the_earlier_file(path):
+    fit = fit_briefly(example("gaussian")[0].model)
+    fit.save(path)
+    before = path.read_bytes()
+    fit.idata["mine"] = xr.Dataset({"unwritable": ("i", [object()])})
+    with pytest.raises(ValueError):
+        fit.save(path)
+    assert path.read_bytes() == before and os.listdir(path.parent) == [path.name]
+
+
+def test_a_changed_posterior_is_not_saved(path):
+    fit = fit_briefly(example("gaussian")[0].model)
+    fit.idata["posterior"]["twice"] = 2 * fit.idata.posterior["sigma"]
+    assert "twice" in round_trip(fit, path).idata.posterior
+    fit.idata["posterior"] = fit.idata.posterior.isel(draw=slice(10))
+    with pytest.raises(ValueError, match="del fit.idata"):
+        fit.save(path)
+    del fit.idata
+    round_trip(fit, path)
+
+
+@pytest.mark.parametrize("kept", [0, 0.001, 0.5, 0.999])
+def test_a_truncated_file(kept, path):
+    example("gaussian")[0].save(path)
+    path.write_bytes(path.read_bytes()[: int(kept * path.stat().st_size)])
+    with pytest.raises(ValueError, match="truncated"):
+        auglm.load(path)
+
+
+def test_foreign_and_missing_files(path):
+    with pytest.raises(FileNotFoundError):
+        auglm.load(path)
+    with pytest.raises(FileNotFoundError, match="folder"):
+        example("gaussian")[0].save(path / "deeper.nc")
+    path.write_bytes(pickle.dumps({"a": 1}))
+    with pytest.raises(ValueError, match="not a netCDF"):
+        auglm.load(path)
+    example("gaussian")[0].idata.to_netcdf(path)
+    with pytest.raises(ValueError, match=r"not one from fit.save\(\)"):
+        auglm.load(path)
+
+
+def test_a_newer_or_edited_file(path):
+    example("gaussian")[0].save(path)
+    with h5py.File(path, "r+") as file:
+        del file["posterior/sigma"]
+    with pytest.raises(ValueError, match="damaged"):
+        auglm.load(path)
+    with h5py.File(path, "r+") as file:
+        file.attrs["auglm_format_version"] = 2
+    with pytest.raises(ValueError, match="version 2.*Upgrade"):
+        auglm.load(path)
+
+
+def test_a_file_of_version_1():
+    """Never write this file again: it stands for those that users hold. The JSON has what the fit gave when saved."""
+    fit, then = auglm.load(VERSION_1), json.loads(VERSION_1.with_suffix(".json").read_text(encoding="utf-8"))
+    assert fit.draws().mean().to_dict() == pytest.approx(then["means"], rel=1e-12)
+    np.testing.assert_allclose(fit.predict(then["new_rows"]).mean(["chain", "draw"]), then["predictions"], rtol=1e-9)
+    np.testing.assert_allclose(fit.log_likelihood(), fit.idata.log_likelihood["y"], rtol=1e-9)
+    assert list(fit.predict().row) == then["index"] and fit.idata["latent"]["omega"].shape == (2, 10, 24)
+    assert fit.sampler == "gibbs" and "the success is 'yes'" in str(fit.model) and "StudentT(nu=4" in str(fit.model)
