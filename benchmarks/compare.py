@@ -1,6 +1,6 @@
 """Effective draws per CPU second of auglm beside its peers. Prints a Markdown table.
 
-    python benchmarks/compare.py [--seeds 3] [--figure docs/images/speed.png] [workload ...]
+python benchmarks/compare.py [--seeds 3] [--figure docs/images/speed.png] [workload ...]
 """
 
 import argparse

@@ -67,7 +67,13 @@ def with_nutpie(workload: Workload, data: pd.DataFrame, adaptation: str) -> Fitt
     def fit(chains: int, seed: int) -> tuple[np.ndarray, float]:
         start = time.process_time()
         trace = nutpie.sample(
-            compiled, draws=DRAWS, chains=chains, seed=seed, progress_bar=False, adaptation=adaptation, save_warmup=False
+            compiled,
+            draws=DRAWS,
+            chains=chains,
+            seed=seed,
+            progress_bar=False,
+            adaptation=adaptation,
+            save_warmup=False,
         )
         seconds = time.process_time() - start
         return population_draws(trace.posterior), seconds

@@ -44,7 +44,9 @@ def main() -> None:
     for name in ("probit_quadratic", "logit_pima") if shutil.which("Rscript") else ():
         formula, data = WORKLOADS[name].formula, WORKLOADS[name].data()
         model = auglm.Model(formula, data, "bernoulli", "probit")
-        ours = seconds(partial(model.fit, SWEEPS // 100, thin=100, tune=0, chains=1, sampler="gibbs", progressbar=False))
+        ours = seconds(
+            partial(model.fit, SWEEPS // 100, thin=100, tune=0, chains=1, sampler="gibbs", progressbar=False)
+        )
         ours, theirs = 1e6 * np.array([ours, mcmcpack_seconds(formula, data)]) / SWEEPS
         print(f"| Albert-Chib sweep, {len(data)} rows | {ours:.1f} µs | {theirs:.1f} µs | {theirs / ours:.1f} |")
     rng = np.random.default_rng(0)

@@ -167,10 +167,13 @@ def test_an_install_with_nowhere_to_cache_works_and_says_that_it_compiles(tmp_pa
     assert "compiling" in done.stderr
 
 
-@pytest.mark.parametrize("response", ["I(2 * x + 1)", "I(0 * x)", "I(3 * g)"])
-def test_a_response_with_no_noise_is_refused(response):
+@pytest.mark.parametrize(
+    ("response", "family"),
+    [("I(2 * x + 1)", "gaussian"), ("I(0 * x)", "gaussian"), ("I(3 * g)", "gaussian"), ("I(0 * x + 2)", "gamma")],
+)
+def test_a_response_with_no_noise_is_refused(response, family):
     with pytest.raises(ValueError, match="reproduce the response"):
-        Model(f"{response} ~ x + (1 | g)", simulated("gaussian")[1]).fit(random_seed=0)
+        Model(f"{response} ~ x + (1 | g)", simulated("gaussian")[1], family).fit(random_seed=0)
 
 
 @pytest.mark.parametrize(("name", "conjugate"), [("gaussian", True), ("negative_binomial", False), ("beta", False)])

@@ -177,3 +177,59 @@ def test_columns_named_like_parameters():
     fit = Model("row ~ slopes + draw + (1 | chain)", frame).fit(random_seed=0)
     assert list(fit.summary().index) == ["Intercept", "slopes", "draw", "sigma", "sd(Intercept|chain)"]
     assert len(fit.idata.observed_data.data_vars) == 1
+
+
+def assert_lands_on(draws, estimates):
+    for label, estimate in estimates.items():
+        assert abs(draws[label].median() - estimate) < 0.4 * draws[label].std(), label
+
+
+def test_a_wide_prior_on_one_coefficient_does_not_pin_it_through_the_defaults_of_others():
+    frame = FRAME.assign(year=2000 + 10 * FRAME.x, y=FRAME.y + 2 * FRAME.x**2)
+    model = Model("y ~ year + I(year**2)", frame, priors={"I(year**2)": Prior("Flat")})
+    assert_lands_on(model.fit(random_seed=0).draws(), {"I(year**2)": np.polyfit(frame.year, frame.y, 2)[0]})
+
+
+@pytest.mark.parametrize("sampler", ["auto", "split_hmc", "nuts"])
+def test_a_slope_by_group_on_a_calendar_year_fits_as_its_centred_form_does(sampler):
+    frame = FRAME.assign(x=FRAME.x - FRAME.x.mean(), y=FRAME.y + (FRAME.g - 2.5) * FRAME.x / 3 + FRAME.g % 2)
+    centred = Model("y ~ x + (x | g)", frame).fit(random_seed=0).draws()
+    options = {"target_accept": 0.95, "cores": 1, "chains": 2} if sampler == "nuts" else {}
+    fit = Model("y ~ x + (x | g)", frame.assign(x=frame.x + 1990)).fit(sampler=sampler, random_seed=1, **options)
+    raw = fit.draws()
+    sd, slope_sd, cor = raw["sd(Intercept|g)"], raw["sd(x|g)"], raw["cor(Intercept,x|g)"]
+    raw["sd(Intercept|g)"] = np.sqrt(sd**2 + 2 * 1990 * cor * sd * slope_sd + (1990 * slope_sd) ** 2)
+    raw["Intercept|g[0]"] += 1990 * raw["x|g[0]"]
+    shared = ["x", "sigma", "sd(Intercept|g)", "sd(x|g)", "x|g[0]", "Intercept|g[0]"]
+    assert_same_posterior(centred[shared], raw[shared])
+    assert "orthogonal" in str(fit.model).split("sd(x|g) ~")[1]
+    assert fit.predict(pd.DataFrame({"x": [1990.0]}), groups="new", random_seed=0).std() < 3
+
+
+def test_the_inverse_link_default_stays_weak_when_the_mean_spans_decades():
+    x = np.tile(np.geomspace(1, 1000, 10), 6)
+    frame = pd.DataFrame({"x": x, "y": np.random.default_rng(0).gamma(50, 1 / 50, 60) / (1 + x)})
+    draws = Model("y ~ x", frame, "gamma", "inverse").fit(random_seed=0).draws()
+    assert abs(draws.x.mean() - 1) < 3 * draws.x.std() < 0.1
+
+
+def test_scales_have_room_when_no_intercept_or_an_offset_leaves_them_a_large_job():
+    frame = FRAME.assign(y=1000 + FRAME.y, x=FRAME.x - FRAME.x.mean())
+    assert_lands_on(Model("y ~ 0 + x", frame).fit(random_seed=0).draws(), {"sigma": 1000})
+    assert_lands_on(Model("y ~ 0 + (1 | g)", frame).fit(random_seed=0).draws(), {"sd(Intercept|g)": 1000})
+    assert_lands_on(Model("y ~ offset(100 * x)", frame).fit(random_seed=0).draws(), {"sigma": 100 * frame.x.std()})
+
+
+@pytest.mark.filterwarnings("error::auglm.ConvergenceWarning")
+@pytest.mark.parametrize(("formula", "mu"), [("y ~ 1 + (1 | g)", -8), ("y ~ 0 + (1 | g)", 5)])
+def test_known_effects_with_a_mean_start_inside_a_bounded_link(formula, mu):
+    frame = simulated("poisson", "identity")[1]
+    fit = Model(formula, frame, "poisson", "identity", {"effects(g)": Prior("Normal", mu=mu)}).fit(random_seed=0)
+    assert abs(fit.predict().mean() - frame.y.mean()) < 0.6
+
+
+def test_flat_priors_are_refused_where_the_likelihood_levels_off():
+    with pytest.raises(ValueError, match="improper"):
+        Model(["g ~ x", "zi ~ 1"], FRAME, "zero_inflated_poisson", priors={"zi_coefficients": Prior("Flat")})
+    with pytest.raises(ValueError, match="improper"):
+        Model("y ~ x", FRAME.assign(y=2 * (FRAME.x > 0) + FRAME.g % 2), "categorical", priors={"slopes": Prior("Flat")})

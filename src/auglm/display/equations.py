@@ -162,4 +162,6 @@ def _group_lines(component: Component, term: GroupTerm, prior: GroupPrior) -> li
         blocks = np.split(np.array(term.columns), np.cumsum(term.blocks)[:-1])
         remark = "; ".join(f"among {listing(block)}" for block in blocks if len(block) > 1) * (len(blocks) > 1)
         lines.append(Line([cor], "~", _law(Prior("LKJ", eta=prior.eta)), remark))
+    if prior.basis is not None:
+        lines[1:] = [line._replace(remark="default, with the columns made orthogonal") for line in lines[1:]]
     return lines

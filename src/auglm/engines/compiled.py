@@ -10,13 +10,12 @@ import numpy as np
 from auglm.engines.draws import Draws
 from auglm.engines.mixing import measure_mixing
 from auglm.engines.pack import pack
+from auglm.engines.refusals import refuse_vanishing_noise
 from auglm.engines.sampler import Chain, Sampler
 from auglm.engines.settings import Settings
-from auglm.engines.system import System
 from auglm.engines.threads import Threads
 from auglm.engines.warm_up import MOST_REPEATS, warm_up
 from auglm.kernels.augment import Scheme
-from auglm.kernels.gibbs import MOST_SQUARES
 from auglm.numerics.blas import single_threaded_blas
 from auglm.numerics.jit import Kernel
 from auglm.spec.run import Run
@@ -62,8 +61,6 @@ def run_compiled(specification: Specification, scheme: Scheme | None, settings: 
             else:
                 chains = _warm_up(sampler, settings, threads)
             watch.lap("warmup")
-            if sampler.system.conjugate:
-                _refuse_vanishing_sigma(sampler.system, chains)
             converged = _sample(sampler, chains, draws, settings, threads)
     except KeyboardInterrupt:
         if not min(draws.finished):
@@ -90,6 +87,7 @@ def run_compiled(specification: Specification, scheme: Scheme | None, settings: 
 def _warm_up(sampler: Sampler, settings: Settings, threads: Threads) -> list[Chain]:
     chains = sampler.start(settings.seed.spawn(settings.chains))
     warm_up(sampler, chains, settings.tune, threads)
+    refuse_vanishing_noise(sampler.system, np.median([chain.position for chain in chains], axis=0))
     return chains
 
 
@@ -99,16 +97,6 @@ def _warm_up_apart(sampler: Sampler, settings: Settings) -> tuple[Sampler, list[
     sampler, settings = copy.deepcopy((sampler, settings), {id(sampler.system): sampler.system})
     with Threads(cores=1, progressbar=False) as threads:
         return sampler, _warm_up(sampler, settings, threads)
-
-
-def _refuse_vanishing_sigma(system: System, chains: list[Chain]) -> None:
-    squares = np.sum((system.y[0] - system.offset[0]) ** 2) + (1e-6 * system.sizes[0]) ** 2
-    if 2 * np.median([chain.position[-1] for chain in chains]) < np.log(30 * squares / MOST_SQUARES):
-        raise ValueError(
-            "sigma sinks to the level of rounding error. If the predictors reproduce the response exactly, its "
-            "posterior is improper: remove the column that gives the response away, or give sigma a prior that "
-            "avoids zero, such as InverseGamma. If the noise is really this small, use sampler='split_hmc'."
-        )
 
 
 def _sample(sampler: Sampler, chains: list[Chain], draws: Draws, settings: Settings, threads: Threads) -> bool:

@@ -5,12 +5,12 @@ from concurrent.futures import Executor
 
 import numpy as np
 
+from auglm.engines.refusals import MOST_BYTES
 from auglm.engines.sampler import Chain, Sampler
 from auglm.engines.threads import Threads
 from auglm.numerics.blas import single_threaded_blas
 
 _BATCH_COST = 1e9  # about a tenth of a second
-MOST_BYTES = 16 * 2**30
 
 
 class Draws:

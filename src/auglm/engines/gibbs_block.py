@@ -21,7 +21,7 @@ class GibbsBlock(Block):
         super().__init__(system, lay_out(system, [predictor], factors, order), offset)
         self.scheme, self.predictor = scheme, predictor
         # Albert-Chib's omega is the number of trials, and the conjugate model's is one, times 1/sigma².
-        self.omega_varies = not system.conjugate and scheme.latent != "v"
+        self.omega_varies = not (system.conjugate or scheme.fixed_omega)
         columns = system.values[: self.layout.size]
         self.A = np.vecdot(columns, columns) if system.diagonal else self.gram(system.y[None, 1:])
 

@@ -125,9 +125,9 @@ class HmcBlock(Block):
                 return after - before
         return 0.0
 
-    def climb(self, position: np.ndarray, most_steps: int) -> None:
+    def climb(self, position: np.ndarray) -> None:
         """Newton's method for the mode of b given theta. The approximation's own mode is at u = 0."""
-        for _ in range(most_steps):
+        for _ in range(100):
             self.guide_by(approximate(self.system, position[None]), position)
             if self._move(position, 0.0, slack=0.0) < 0.05:
                 return

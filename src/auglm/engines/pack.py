@@ -12,7 +12,7 @@ from auglm.engines.system import Coefficients, Effects, System
 from auglm.spec.coefficient_priors import gaussian_root
 from auglm.spec.group_priors import GroupPrior
 from auglm.spec.specification import Component, Posterior, Specification
-from auglm.spec.start import conditioning_root, starting_coefficients
+from auglm.spec.start import conditioning_root, known_offset, starting_coefficients
 
 
 class _Basis(NamedTuple):
@@ -28,7 +28,7 @@ class _Term(NamedTuple):
     component: Component
     term: GroupTerm
     blocks: list[Effects]
-    mean: np.ndarray | None
+    prior: GroupPrior
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,15 +48,17 @@ class Packed:
         if name and auxiliary:
             found[name] = auxiliary.link.inverse(positions[..., self.auxiliary])
         theta = positions[..., self.system.first_theta :]
-        for component, term, blocks, mean in self.terms:
+        for component, term, blocks, prior in self.terms:
             shape = (len(term.levels), len(term.columns))
             effects = positions[..., blocks[0].first :][..., : np.prod(shape)].reshape(*positions.shape[:-1], *shape)
-            found[component.name("effects", term)] = effects if mean is None else effects + mean
-            if mean is None:
-                own = [(theta[..., block.theta :][..., : block.theta_size], block.k) for block in blocks]
-                found[component.name("sd", term)] = np.exp(np.concatenate([x[..., :k] for x, k in own], axis=-1))
-                correlations = [_correlations(x[..., k:], k) for x, k in own]
-                found[component.name("cor", term)] = np.concatenate(correlations, axis=-1)
+            if prior.known:
+                found[component.name("effects", term)] = effects + gaussian_root(prior.known, shape[1])[0]
+                continue
+            found[component.name("effects", term)] = effects if prior.basis is None else effects @ prior.basis.T
+            own = [(theta[..., block.theta :][..., : block.theta_size], block.k) for block in blocks]
+            sd = np.exp(np.concatenate([x[..., :k] for x, k in own], axis=-1))
+            cor = np.concatenate([_correlations(x[..., k:], k) for x, k in own], axis=-1)
+            found[component.name("sd", term)], found[component.name("cor", term)] = prior.own_scales(term, sd, cor)
         return {variable.name: found[variable.name] for variable in self.specification.variables}
 
 
@@ -83,6 +85,10 @@ def _row_order(codes: np.ndarray) -> np.ndarray | slice:
     return dealt[dealt < n]
 
 
+def _columns_key(component: Component) -> tuple:
+    return component.parameter, *(prior.basis is None for prior in component.group_priors)
+
+
 class _Packer:
     """Lays the parameters out one after another, with theta last."""
 
@@ -91,7 +97,7 @@ class _Packer:
         self.y = np.ascontiguousarray(specification.family.statistics(specification.outcome), dtype=float)
         components, rows = specification.components, specification.rows
         self.offset = np.zeros((len(components) + bool(specification.auxiliary_name), len(rows)))
-        designs = {component.parameter: component.predictor(rows) for component in components}
+        designs = {_columns_key(component): component.predictor(rows) for component in components}
         width = sum(len(d.columns) + sum(len(term.columns) for term in d.groups) for d in designs.values())
         self.diagonal = conjugate and not rows.mean.groups and not len(components[0].prior.student_rows)
         self.values = np.ones((width + 1, len(rows)))  # the last stays ones, for a scalar auxiliary parameter
@@ -104,13 +110,13 @@ class _Packer:
         self.bases: list[_Basis] = []
         self.terms: list[_Term] = []
 
-        shared: dict[str | None, tuple[np.ndarray, int]] = {}  # the classes of a categorical share their columns
+        shared: dict[tuple, tuple[np.ndarray, int]] = {}  # the classes of a categorical share their columns
         for m, component in enumerate(components):
-            design = designs[component.parameter]
-            if component.parameter not in shared:
-                shared[component.parameter] = self.add_columns(component)
-            T, row = shared[component.parameter]
-            self.offset[m] = design.offset
+            design = designs[key := _columns_key(component)]
+            if key not in shared:
+                shared[key] = self.add_columns(component)
+            T, row = shared[key]
+            self.offset[m] = known_offset(design, component)
             self.add_coefficients(m, component, T, row)
             row += len(T)
             for term, prior in zip(design.groups, component.group_priors, strict=True):
@@ -126,8 +132,8 @@ class _Packer:
             turn = eigh(root.T @ root, root.T @ root + columns @ columns.T / component.size**2)[1]
             T, columns[:] = T @ turn, turn.T @ columns
         self.filled += len(T)
-        for term in design.groups:
-            self.values[self.filled : self.filled + len(term.columns)] = term.Z.T
+        for term, prior in zip(design.groups, component.group_priors, strict=True):
+            self.values[self.filled : self.filled + len(term.columns)] = prior.columns(term).T
             self.filled += len(term.columns)
         return T, first
 
@@ -147,10 +153,9 @@ class _Packer:
 
     def add_effects(self, m: int, component: Component, term: GroupTerm, prior: GroupPrior, row: int) -> None:
         factor, width = self.factor_of(term), len(term.columns)
-        blocks, mean, column = [], None, 0
+        blocks, column = [], 0
         if prior.known:
-            mean, root = gaussian_root(prior.known, width)
-            self.offset[m] += term.Z @ mean
+            root = gaussian_root(prior.known, width)[1]
             blocks.append(Effects(m, row, factor, self.size, width, width, -1, root.T @ root))
         for k in () if prior.known else term.blocks:
             blocks.append(Effects(m, row + column, factor, self.size + column, width, k, len(self.theta_priors)))
@@ -158,7 +163,7 @@ class _Packer:
             self.theta_priors += partial_correlation_priors(k, prior.eta)
             self.theta_start += [*np.log(0.5 * prior.units[column : column + k]), *[0.0] * (k * (k - 1) // 2)]
             column += k
-        self.terms.append(_Term(component, term, blocks, mean))
+        self.terms.append(_Term(component, term, blocks, prior))
         self.size += width * len(term.levels)
 
     def factor_of(self, term: GroupTerm) -> int:

@@ -126,9 +126,9 @@ def _add_effects(
     specification: Specification, component: Component, term: GroupTerm, prior: GroupPrior, room: float
 ) -> tuple[Effects, Tensor]:
     """Non-centred: standard normals, turned by each block's correlations and scaled by the sds."""
-    reach = 3 * np.sqrt(max(term.blocks)) * np.abs(term.Z).max(axis=0)
-    name = component.name("sd", term)
-    sd = add_scales(name, prior.sds, np.minimum(prior.units / 2, room / (reach + 1e-300)), _dims(specification, name))
+    reach = 3 * np.sqrt(max(term.blocks)) * np.abs(prior.columns(term)).max(axis=0)
+    start, dims = np.minimum(prior.units / 2, room / (reach + 1e-300)), _dims(specification, component.name("sd", term))
+    sd = add_scales(component.name("sd" if prior.basis is None else "orthogonal_sd", term), prior.sds, start, dims)
     raw, turned, pairs = _add_raw(specification, component, term, 1.0), [], []
     factors: list[Tensor | None] = []
     for block, (k, end) in enumerate(zip(term.blocks, accumulate(term.blocks), strict=True)):
@@ -140,10 +140,14 @@ def _add_effects(
             pairs.append((L @ L.T)[np.tril_indices(k, -1)])
         factors.append(L)
         turned.append(own)
+    effects = (pt.concatenate(turned, axis=1) if pairs else raw) * sd
     if pairs:
-        name = component.name("cor", term)
-        pm.Deterministic(name, pt.concatenate(pairs), dims=_dims(specification, name))
-    return Effects(raw, sd, factors, None), (pt.concatenate(turned, axis=1) if pairs else raw) * sd
+        name, (own_sd, cor) = component.name("cor", term), prior.own_scales(term, sd, pt.concatenate(pairs))
+        pm.Deterministic(name, cor, dims=_dims(specification, name))
+    if prior.basis is not None:
+        pm.Deterministic(component.name("sd", term), own_sd, dims=dims)
+        effects = effects @ prior.basis.T
+    return Effects(raw, sd, factors, None), effects
 
 
 def _add_auxiliary(specification: Specification) -> tuple[Tensor, Tensor]:

@@ -7,10 +7,10 @@ import numpy as np
 import pymc as pm
 
 from auglm.engines.pymc_priors import ONCE, Conditioned, distribution, nearest_inside, transform_of
-from auglm.spec.coefficient_priors import STUDENT_FORMS, gaussian_root
+from auglm.spec.coefficient_priors import STUDENT_FORMS
 from auglm.spec.links import Tensor
 from auglm.spec.specification import Component, Specification
-from auglm.spec.start import _furthest_inside, conditioning_root, starting_coefficients
+from auglm.spec.start import conditioning_root, furthest_inside, known_offset, starting_coefficients
 
 
 class Start(NamedTuple):
@@ -105,15 +105,12 @@ def _within_bounds(
     specification: Specification, component: Component, origin: np.ndarray, pinned: np.ndarray
 ) -> tuple[np.ndarray, float]:
     """A start that allows for the pinned coefficients and the means of known effects, and its margin."""
-    design = specification.rows.mean
-    for term, prior in zip(design.groups, component.group_priors, strict=True):
-        if prior.known:
-            design = replace(design, offset=design.offset + term.Z @ gaussian_root(prior.known, len(term.columns))[0])
+    design = replace(specification.rows.mean, offset=known_offset(specification.rows.mean, component))
     design, (lower, upper) = design.take(specification.outcome.trials > 0), specification.family.bounds
     eta = design.offset + design.X @ origin
     if eta.min() <= lower or eta.max() >= upper:
         free = np.setdiff1d(np.arange(len(origin)), pinned)
         scales, ceiling = component.span.scales[free], min(upper, 2 * np.abs(eta).max() + component.size)
-        origin[free] += _furthest_inside(design.X[:, free] / scales, eta, lower, ceiling) / scales
+        origin[free] += furthest_inside(design.X[:, free] / scales, eta, lower, ceiling) / scales
         eta = design.offset + design.X @ origin
     return origin, float(min(eta.min() - lower, upper - eta.max()))

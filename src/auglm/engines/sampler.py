@@ -10,6 +10,7 @@ from auglm.engines.block import Block, Visit
 from auglm.engines.gibbs_block import GibbsBlock
 from auglm.engines.hmc_block import QUARTER_TURN, HmcBlock
 from auglm.engines.layout import partition
+from auglm.engines.refusals import refuse_too_many_curvatures, refuse_vanishing_noise
 from auglm.engines.system import System
 from auglm.kernels.augment import Scheme
 from auglm.kernels.trace import Trace
@@ -57,7 +58,9 @@ class Sampler:
         """Chains scattered around the mode, or for Gibbs sweeps alone, around the system's own start."""
         centre = self.system.start.copy()
         if self.hmc:
+            refuse_too_many_curvatures(self.system)
             self._find_mode(centre)
+            refuse_vanishing_noise(self.system, centre)
         chains = [Chain(np.random.SFC64(seed), centre.copy()) for seed in seeds]
         for chain in chains:
             rng = np.random.Generator(chain.rng)
@@ -76,7 +79,7 @@ class Sampler:
             rounds, climbers = 2, self._hmc_blocks(self.main) + self._hmc_blocks([1])
         for _ in range(rounds + (len(self.hmc) > 1)):
             for block in climbers:
-                block.climb(position, most_steps=100)
+                block.climb(position)
         if len(climbers) > 1:
             self._guide(position[None])
 

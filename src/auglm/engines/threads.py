@@ -23,7 +23,7 @@ class Bar:
     def begin(self, stage: str, total: int | None) -> None:
         self.stage, self.total, self.count = stage, total, 0
         if self.shown is not None:
-            self.shown.total = total
+            self.shown.total, self.shown.initial = total, 0
             self.shown.set_description_str(stage, refresh=False)
             self.shown.reset()
 

@@ -93,6 +93,8 @@ class Scheme(NamedTuple):
     draw: Augment
     latent: str | None
     """The latent variable's symbol: "v", which kappa sums, or "omega"; None if there is none."""
+    fixed_omega: bool = False
+    """Whether omega is the same in every sweep, so that W'ΩW is built once."""
 
     @property
     def compiled(self) -> Augment:
@@ -104,7 +106,7 @@ def _compile(draw: Augment) -> Augment:
     return pointer(draw, (RNG_TYPE, MATRIX, MATRIX, types.int64, VECTOR, VECTOR))
 
 
-ALBERT_CHIB = Scheme("Albert-Chib", albert_chib, "v")
+ALBERT_CHIB = Scheme("Albert-Chib", albert_chib, "v", fixed_omega=True)
 POLYA_GAMMA_BINOMIAL = Scheme("Pólya-gamma", polya_gamma_binomial, "omega")
 POLYA_GAMMA_NEGATIVE_BINOMIAL = Scheme("Pólya-gamma", polya_gamma_negative_binomial, "omega")
 POLYA_GAMMA_CATEGORICAL = Scheme("Pólya-gamma", polya_gamma_categorical, "omega")

@@ -91,7 +91,7 @@ def section[F: Callable[..., Any]](function: F) -> F:
 
 
 def kernel(function: Callable[..., Any]) -> Kernel:
-    """A compiled function that only other compiled functions call."""
+    """A compiled function that only other compiled functions may call: it has no wrapper for Python."""
     return Kernel(function, fastmath=_SUMS_IN_ANY_ORDER, no_cpython_wrapper=True)
 
 

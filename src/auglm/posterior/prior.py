@@ -39,8 +39,9 @@ def draw_prior(specification: Specification, draws: int, rng: Rng) -> Posterior:
         found[component.name("coefficients")] = _coefficients(component.prior, draws, rng)
         for term, group in zip(component.predictor(specification.rows).groups, component.group_priors, strict=True):
             if not group.known:
-                found[component.name("sd", term)] = np.column_stack([_draw(sd, (draws,), rng) for sd in group.sds])
-                found[component.name("cor", term)] = _correlations(term, group.eta, draws, rng)
+                sd = np.column_stack([_draw(one, (draws,), rng) for one in group.sds])
+                scales = group.own_scales(term, sd, _correlations(term, group.eta, draws, rng))
+                found[component.name("sd", term)], found[component.name("cor", term)] = scales
             mean, root = population(component, term, group, found, draws)
             noise = rng.standard_normal((draws, len(term.levels), len(mean)))
             found[component.name("effects", term)] = mean + noise @ root.mT

@@ -107,7 +107,7 @@ def _default(
     """
     p = len(is_default)
     free = is_default & is_slope
-    spread = span.centred * free
+    spread = span.centred * is_slope  # named slopes too: the default ones must be free to cancel them
     level = np.append(span.means, centre[0])[None] / centre[1]
     # With no intercept to set the level, the level helps to tell the slopes apart.
     told_by = np.vstack([spread, span.means]) if is_slope.all() else spread

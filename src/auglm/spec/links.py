@@ -148,7 +148,8 @@ class Inverse(Link):
     inverse = tensor_inverse = forward
 
     def size(self, y: np.ndarray, offset: np.ndarray) -> float:
-        return 1 / float(np.mean(y))
+        # Where the mean spans decades, the predictor's spread is far above its value at the mean response.
+        return max(1 / float(np.mean(y)), float(np.std(1 / np.maximum(y, np.quantile(y, 0.05)))))
 
 
 class Logit(Link):

@@ -33,6 +33,12 @@ class Span:
         """Nearly a square root of X'X/n."""
         return np.vstack([self.means, self.centred])
 
+    def nearest_constant(self) -> tuple[np.ndarray, float]:
+        """The coefficients that come nearest to a column of ones, and the root mean square by which they miss."""
+        ones = np.eye(len(self.root), 1)[:, 0]
+        beta = np.linalg.lstsq(self.root / self.scales, ones, rcond=1e-10)[0] / self.scales
+        return beta, float(np.linalg.norm(self.root @ beta - ones))
+
 
 def null_space(matrix: np.ndarray, scales: np.ndarray) -> np.ndarray:
     """Orthonormal rows that span the null space of the columns divided by their scales."""

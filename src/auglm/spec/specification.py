@@ -5,17 +5,16 @@ from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import accumulate
 from typing import NamedTuple
 
 import numpy as np
 
 from auglm.design import Design
-from auglm.design.arrays import GroupTerm, Predictor, Rows
+from auglm.design.arrays import INTERCEPT, GroupTerm, Predictor, Rows
 from auglm.messages import unknown
 from auglm.spec.coefficient_priors import WIDTH, CoefficientPrior, resolve_coefficients
 from auglm.spec.families.base import Family, Outcome
-from auglm.spec.group_priors import GroupPrior, resolve_group
+from auglm.spec.group_priors import GroupPrior, correlated_pairs, resolve_group
 from auglm.spec.identification import identification_notes
 from auglm.spec.prior import Prior
 from auglm.spec.prior_keys import PriorKeys
@@ -57,14 +56,6 @@ class Variable(NamedTuple):
             levels, columns = self.coords.values()
             return [self.template.format(level, column) for level in levels for column in columns]
         return [self.template.format(value) for value in next(iter(self.coords.values()), ("",))]
-
-
-def correlated_pairs(term: GroupTerm) -> list[tuple[int, int]]:
-    """The pairs of columns that share a block, in the order of the term's `cor` variable."""
-    ends = accumulate(term.blocks)
-    return [
-        (a, c) for k, end in zip(term.blocks, ends, strict=True) for c in range(end - k, end) for a in range(end - k, c)
-    ]
 
 
 @dataclass(frozen=True, eq=False)
@@ -164,7 +155,10 @@ def specify(design: Design, family: Family, priors: Mapping[str, Prior]) -> Spec
     keys = PriorKeys(priors)
     components, notes = [], []
     span, size = Span.of(rows.mean.X), family.size(seen, rows.mean.offset)
-    for prefix, centre in zip(family.prefixes(seen), family.centres(seen, rows.mean.offset), strict=True):
+    centres = family.centres(seen, rows.mean.offset)
+    if INTERCEPT not in rows.mean.columns:  # the noise or the group effects may have to make up the level
+        size = max(size, max(map(abs, centres)) * span.nearest_constant()[1])
+    for prefix, centre in zip(family.prefixes(seen), centres, strict=True):
         components.append(_component(rows.mean, span, keys, ("", prefix), None, (centre, WIDTH * size), size))
     for component in components:
         if component is components[0] or component.prior.others:
@@ -176,6 +170,11 @@ def specify(design: Design, family: Family, priors: Mapping[str, Prior]) -> Spec
         components.append(
             _component(other, span, keys, (prefix,), auxiliary.name, (centre - other.offset.mean(), sd), 1.0)
         )
+        if auxiliary.has_limit and any(prior.name == "Flat" for _, prior in components[-1].prior.others):
+            raise ValueError(
+                f"Flat priors make the posterior improper: the likelihood levels off as {auxiliary.name} goes to its "
+                f"limit. Give {prefix}coefficients a proper prior."
+            )
         notes += identification_notes(other, span, components[-1].prior, [], prefix)
     elif auxiliary:
         plain = keys.find([auxiliary.name], "positive" if auxiliary.link.name == "log" else "unit")
@@ -183,7 +182,7 @@ def specify(design: Design, family: Family, priors: Mapping[str, Prior]) -> Spec
         keys.refuse_ambiguous([auxiliary.square or ""], rows.mean.columns)
         if plain and square:
             raise ValueError(f"Give a prior for {auxiliary.name!r} or for {auxiliary.square!r}, not for both.")
-        key, auxiliary_prior = plain or square or (auxiliary.name, family.auxiliary_prior(seen))
+        key, auxiliary_prior = plain or square or (auxiliary.name, family.auxiliary_prior(seen, size))
         auxiliary_prior, on_square = auxiliary_prior.select(key, 1, 0), square is not None
     keys.refuse_unused()
 

@@ -2,30 +2,34 @@
 
 import numpy as np
 
+from auglm.design.arrays import Predictor
+from auglm.spec.coefficient_priors import gaussian_root
 from auglm.spec.specification import Component, Specification
+
+
+def known_offset(design: Predictor, component: Component) -> np.ndarray:
+    """The offset, plus what the means of any known group effects add."""
+    terms = zip(design.groups, component.group_priors, strict=True)
+    return design.offset + sum(t.Z @ gaussian_root(prior.known, len(t.columns))[0] for t, prior in terms if prior.known)
 
 
 def starting_coefficients(specification: Specification, component: Component) -> np.ndarray:
     """Those that come nearest to a constant predictor at the default prior's centre, inside the link's bounds."""
     design, span = component.predictor(specification.rows), component.span
-    level = np.zeros(len(span.root))
-    level[0] = component.prior.centre
-    beta = np.linalg.lstsq(span.root / span.scales, level, rcond=1e-10)[0] / span.scales
-    lower, upper = specification.family.bounds
+    offset = known_offset(design, component)
+    beta = span.nearest_constant()[0] * (component.prior.centre - np.mean(offset - design.offset))
     if component.parameter or not specification.family.is_bounded:
         return beta
-    counted = specification.outcome.trials > 0
-    X, offset = design.X[counted], design.offset[counted]
+    counted, (lower, upper) = specification.outcome.trials > 0, specification.family.bounds
+    X, offset = design.X[counted], offset[counted]
     eta = offset + X @ beta
     if lower < eta.min() and eta.max() < upper:
         return beta
-    return (
-        _furthest_inside(X / span.scales, offset, lower, min(upper, 2 * np.abs(eta).max() + component.size))
-        / span.scales
-    )
+    ceiling = min(upper, 2 * np.abs(eta).max() + component.size)
+    return furthest_inside(X / span.scales, offset, lower, ceiling) / span.scales
 
 
-def _furthest_inside(X: np.ndarray, offset: np.ndarray, lower: float, upper: float) -> np.ndarray:
+def furthest_inside(X: np.ndarray, offset: np.ndarray, lower: float, upper: float) -> np.ndarray:
     """Maximise the margin by which offset + X beta stays between the bounds."""
     from scipy.optimize import linprog
 

@@ -41,6 +41,8 @@ class Auxiliary(NamedTuple):
     link: Link = Log()
     square: str | None = None
     """The prior key for its square, if that is customary."""
+    has_limit: bool = False
+    """Whether the family tends to a simpler one at an end of its range, so that no data bound it there."""
 
 
 class Family:
@@ -123,7 +125,7 @@ class Family:
     def size(self, outcome: Outcome, offset: np.ndarray) -> float:
         return self.link.size(self.typical(outcome), offset)
 
-    def auxiliary_prior(self, outcome: Outcome) -> Prior:
+    def auxiliary_prior(self, outcome: Outcome, size: float) -> Prior:
         # Shapes and precisions in the hundreds are common, and an exponential prior would pull them far down.
         return Prior("LogNormal", mu=1, sigma=3)
 

@@ -65,7 +65,10 @@ class Categorical(Family):
         return tuple(f"{label}_" for label in (outcome.classes or ())[1:])
 
     def escapes(self, outcome: Outcome) -> list[np.ndarray]:
-        return [2.0 * (outcome.y == k) - 1 for k in range(len(outcome.classes or ()))]
+        """Every way to split a few classes in two; for many, each class against the rest."""
+        count = len(outcome.classes or ())
+        sides = range(1, 2 ** (count - 1)) if count <= 5 else [1 << k for k in range(count)]
+        return [2.0 * (side >> outcome.y.astype(int) & 1) - 1 for side in sides]
 
     def centres(self, outcome: Outcome, offset: np.ndarray) -> list[float]:
         counts = np.maximum(np.bincount(outcome.y.astype(int), minlength=len(outcome.classes or ())), 0.5)

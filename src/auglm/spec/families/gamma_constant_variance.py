@@ -25,7 +25,7 @@ class GammaConstantVariance(Gamma):
     def shape(self, mu: Tensor, auxiliary: Tensor) -> Tensor:
         return mu**2 * np.exp(-auxiliary)
 
-    def auxiliary_prior(self, outcome: Outcome) -> Prior:
+    def auxiliary_prior(self, outcome: Outcome, size: float) -> Prior:
         return Prior("Exponential", lam=spread(outcome.y) ** -2)
 
     def auxiliary_centre(self, outcome: Outcome) -> tuple[float, float]:

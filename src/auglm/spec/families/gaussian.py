@@ -42,8 +42,9 @@ class Gaussian(Family):
     def log_constant(self, outcome: Outcome) -> np.ndarray | float:
         return -LOG_2PI / 2
 
-    def auxiliary_prior(self, outcome: Outcome) -> Prior:
-        return Prior("Exponential", lam=1 / spread(self.typical(outcome)))
+    def auxiliary_prior(self, outcome: Outcome, size: float) -> Prior:
+        on_the_scale_of_y = isinstance(self.link, Identity)
+        return Prior("Exponential", lam=1 / (size if on_the_scale_of_y else spread(self.typical(outcome))))
 
     def auxiliary_centre(self, outcome: Outcome) -> tuple[float, float]:
         return float(np.log(spread(self.typical(outcome)))), 2.5

@@ -15,7 +15,7 @@ from auglm.spec.links import Log, Mean, PymcLaw, Tensor
 class NegativeBinomial(Poisson):
     name = "negative_binomial"
     links = (Log(),)
-    auxiliary = Auxiliary("phi")
+    auxiliary = Auxiliary("phi", has_limit=True)
     schemes = {"log": POLYA_GAMMA_NEGATIVE_BINOMIAL}
     law = "NegativeBinomial(mu, phi)"
 

@@ -18,7 +18,7 @@ _logistic, _poisson = Logit.compiled, Poisson.row
 class ZeroInflatedPoisson(Poisson):
     name = "zero_inflated_poisson"
     links = (Log(),)
-    auxiliary = Auxiliary("zi", Logit())
+    auxiliary = Auxiliary("zi", Logit(), has_limit=True)
     law = "ZeroInflatedPoisson(mu, zi)"
 
     @staticmethod
@@ -33,7 +33,7 @@ class ZeroInflatedPoisson(Poisson):
             select(y == 0, extra.p, 0.0) - zi.p,
         )
 
-    def auxiliary_prior(self, outcome: Outcome) -> Prior:
+    def auxiliary_prior(self, outcome: Outcome, size: float) -> Prior:
         return Prior("Beta", alpha=1, beta=1)
 
     def auxiliary_centre(self, outcome: Outcome) -> tuple[float, float]:
