@@ -116,10 +116,7 @@ def _model_group(specification: Specification, run: Run) -> xr.Dataset:
         "formulas": specification.design.formulas,
         "family": specification.family.name,
         "link": specification.family.link.name,
-        "priors": {
-            key: {"name": prior.name, "parameters": {name: value.tolist() for name, value in prior._given.items()}}
-            for key, prior in specification.priors.items()
-        },
+        "priors": {key: {"name": prior.name, "parameters": prior.given} for key, prior in specification.priors.items()},
         "resolved_priors": text_lines(describe_model(specification).priors),
         "columns": columns,
         "index": levels,

@@ -10,7 +10,8 @@ from monte_carlo import TOLERANCE, by_chain, distance
 
 from auglm import Model, Prior, datasets
 
-CASES = {path.stem: json.loads(path.read_text()) for path in sorted(Path(__file__).with_name("cases").glob("*.json"))}
+CASES = {path.stem: json.loads(path.read_text()) for path in sorted(Path(__file__).parents[1].glob("cases/*.json"))}
+CASES = {name: case for name, case in CASES.items() if case["data"].removesuffix(".csv") in datasets.DESCRIPTIONS}
 RUNS = [(name, "split_hmc") for name in CASES]
 RUNS += [(name, "gibbs") for name, case in CASES.items() if case["family"] in ("gaussian", "bernoulli")]
 

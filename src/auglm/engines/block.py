@@ -40,7 +40,7 @@ class Block:
     def learn(self, visits: list[Visit]) -> None:
         """Pool what the chains learnt about step sizes in a window of warm-up."""
         if len(self.layout.theta_index):
-            jumps, tried = sum(visit.state.tally for visit in visits)
+            jumps, tried = np.sum([visit.state.tally for visit in visits], axis=0)
             self.proposal = self.proposal.learn([visit.proposal for visit in visits], jumps, tried)
 
     def rows_given(self, position: np.ndarray) -> tuple[Rows, Callable[[], None]]:

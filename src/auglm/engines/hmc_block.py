@@ -162,7 +162,7 @@ class HmcBlock(Block):
         np.fill_diagonal(Lt, 1 / Lt.diagonal())
         variances, directions = np.linalg.eigh(np.atleast_2d(np.cov(Lt @ b.T)))
         noise = math.sqrt(3 * p / n)  # how far the extreme sds of a sample stray by chance
-        narrow = (1e-12 < variances) & (variances < 0.6 * (1 - noise) ** 2)
+        narrow = (variances > 1e-12) & (variances < 0.6 * (1 - noise) ** 2)
         missing = directions[:, narrow].T @ Lt * np.sqrt(1 / variances[narrow] - 1)[:, None]
         self.A += (missing.T @ missing)[upper]
         self.extra_h += missing.T @ (missing @ b.mean(axis=0))

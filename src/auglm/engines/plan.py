@@ -3,7 +3,7 @@
 from auglm.engines.compiled import is_conjugate, run_compiled
 from auglm.engines.scalar_priors import BY_LINK, ON_LOG_SCALE
 from auglm.engines.settings import Settings
-from auglm.messages import listing, unknown
+from auglm.messages import unknown
 from auglm.spec.coefficient_priors import STUDENT_FORMS
 from auglm.spec.run import Run
 from auglm.spec.specification import Specification
@@ -42,7 +42,7 @@ def check(specification: Specification, sampler: str, settings: Settings) -> str
     if sampler == "gibbs" and not family.scheme:
         raise ValueError(
             f"The {family.name} family with the {family.link.name} link has no Gibbs augmentation. "
-            f"The samplers that apply are {listing(map(repr, ['nuts'] if prior else ['split_hmc', 'nuts']))} and 'auto'."
+            f"The samplers that apply are {'' if prior else "'split_hmc', "}'nuts' and 'auto'."
         )
     compiled = sampler in ("gibbs", "split_hmc")
     if compiled and prior:

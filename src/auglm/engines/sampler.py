@@ -115,12 +115,15 @@ class Sampler:
         if len(self.blocks) == 1 and latents is None:
             visits = self.open(chain, draws, self.repeats, stop, rate)
             return Progress(visits[0].run(), visits)
-        visits = self.open(chain, chain.position[None], 1, stop, rate)
+        # Several blocks take turns from Python, transition by transition. One returns only to have its latents kept.
+        inner, turns = (self.repeats, 1) if len(self.blocks) == 1 else (1, self.repeats)
+        visits = self.open(chain, chain.position[None], inner, stop, rate)
         for draw in range(len(draws)):
-            for visit in visits * self.repeats:
+            for visit in visits * turns:
                 if not visit.run():
                     return Progress(draw, visits)
             draws[draw] = chain.position
-            for block, visit in zip(self.gibbs, visits, strict=False) if latents is not None else ():
-                latents[draw, block.predictor] = block.latent(visit)  # type: ignore[index]
+            if latents is not None:
+                for block, visit in zip(self.gibbs, visits, strict=False):
+                    latents[draw, block.predictor] = block.latent(visit)
         return Progress(len(draws), visits)

@@ -76,7 +76,7 @@ def acceptance(log_ratio: float) -> float:
 
 @kernel
 def judge(rng: Rng, proposal: Proposal, move: int, log_ratio: float, theta: np.ndarray, tally: np.ndarray) -> bool:
-    """Accept or reject the candidate, and learn from the attempt. `tally` counts independent moves: [accepted, tried]."""
+    """Accept or reject the candidate, and learn from it. `tally` counts independent moves: [accepted, tried]."""
     chance = acceptance(log_ratio)
     if move == INDEPENDENT:
         tally[0] += chance

@@ -10,7 +10,7 @@ from auglm.numerics.jit import kernel
 class Trace(NamedTuple):
     position: np.ndarray
     """Every parameter of the model."""
-    index: np.ndarray
+    places: np.ndarray
     """Where this block's b and theta lie in it."""
     draws: np.ndarray
     """One row is filled with the position after every `repeats` transitions."""
@@ -22,13 +22,13 @@ class Trace(NamedTuple):
 @kernel
 def load(trace: Trace, b: np.ndarray, theta: np.ndarray) -> None:
     for j in range(len(b)):
-        b[j] = trace.position[trace.index[j]]
+        b[j] = trace.position[trace.places[j]]
     for j in range(len(theta)):
-        theta[j] = trace.position[trace.index[len(b) + j]]
+        theta[j] = trace.position[trace.places[len(b) + j]]
 
 
 @kernel
 def store(trace: Trace, b: np.ndarray, theta: np.ndarray, draw: int) -> None:
-    for j in range(len(trace.index)):
+    for j in range(len(trace.places)):
         value = b[j] if j < len(b) else theta[j - len(b)]
-        trace.position[trace.index[j]] = trace.draws[draw, trace.index[j]] = value
+        trace.position[trace.places[j]] = trace.draws[draw, trace.places[j]] = value

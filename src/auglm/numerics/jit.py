@@ -7,12 +7,13 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import cache, partial
 from pathlib import Path
+from types import FunctionType
 from typing import Any, cast
 
 from numba import njit, typeof, types
 from numba.core import event
 from numba.core.registry import CPUDispatcher
-from numba.extending import register_jitable
+from numba.extending import intrinsic, register_jitable
 
 # Kernels never allocate, so they need no reference counts. The `nnan` and `ninf` flags are left out on
 # purpose: they would delete the comparisons that reject a proposal outside the support.
@@ -37,12 +38,17 @@ class Kernel(CPUDispatcher):
     """Spent by all kernels in this process, compiling or loading from the cache."""
 
     def __init__(self, function: Callable[..., Any], **options: object) -> None:
-        function.__qualname__ += f"_{_sources_digest()}"
+        # A copy takes the new name, so that pickle still finds the original under its own.
+        name = f"{function.__qualname__}_{_sources_digest()}"
+        function = FunctionType(
+            function.__code__, function.__globals__, None, function.__defaults__, function.__closure__
+        )
+        function.__qualname__ = name
         super().__init__(function, targetoptions={"nopython": True, "nogil": True, **_OPTIONS, **options})
         with suppress(RuntimeError):  # no writable folder anywhere: compile in each process
             self.enable_caching()
 
-    def get_call_template(self, args: tuple, kws: dict) -> Any:
+    def get_call_template(self, args: Any, kws: Any) -> Any:
         # numba would compile a kernel again for every literal number that it is called with.
         return super().get_call_template(tuple(types.unliteral(arg) for arg in args), kws)
 
@@ -85,6 +91,11 @@ def inline_sum[F: Callable[..., Any]](function: F) -> F:
     return register_jitable(forceinline=True, fastmath=_SUMS_IN_ANY_ORDER, **_OPTIONS)(function)
 
 
+def instructions(generate: Callable[..., Any]) -> Callable[..., Any]:
+    """A function written as LLVM instructions. Callers leave out its first argument, which is numba's."""
+    return intrinsic(generate)
+
+
 def section[F: Callable[..., Any]](function: F) -> F:
     """A part of one kernel, named for the reader. It is pasted in before compiling, so it is not compiled twice."""
     return cast(F, njit(inline="always")(function))
@@ -104,6 +115,6 @@ def pointer(function: Callable[..., Any], signature: tuple) -> Any:
     """Compile `function` so that it can be passed to a kernel, which then need not be compiled again for it."""
     compiled = Kernel(function, fastmath=_EXACT, no_cfunc_wrapper=False)
     compiled.compile(signature)
-    address = types.CompileResultWAP(compiled.overloads[signature])
+    address: Any = types.CompileResultWAP(compiled.overloads[signature])
     address._numba_type_ = typeof(address)  # spares numba from working it out at every call
     return address

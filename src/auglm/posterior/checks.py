@@ -59,7 +59,7 @@ class Dispersion:
         return "overdispersed" if p < _RARE else "underdispersed" if p > 1 - _RARE else "consistent"
 
     def __repr__(self) -> str:
-        remedy = " Try a family with a dispersion parameter, or an effect for each row, as in (1 | id)."
+        remedy = " Try an effect for each row, as in (1 | id), or for Poisson counts, family='negative_binomial'."
         return (
             f"The data vary {self.ratio:.2f} times as much as the model expects, and {self.probability:.1%} of "
             f"simulated data sets vary more: {self.verdict}.{remedy * (self.verdict == 'overdispersed')}"

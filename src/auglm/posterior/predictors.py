@@ -8,8 +8,8 @@ import numpy as np
 
 from auglm.design import GroupTerm, Rows
 from auglm.spec.coefficient_priors import gaussian_root
-from auglm.spec.group_priors import GroupPrior
-from auglm.spec.specification import Component, Posterior, Specification, correlated_pairs
+from auglm.spec.group_priors import GroupPrior, correlated_pairs
+from auglm.spec.specification import Component, Posterior, Specification
 
 _CHUNK_CELLS = 2**16  # stays in the processor's cache
 _CACHED_CELLS = 2**23

@@ -57,7 +57,8 @@ class Link:
         raise NotImplementedError
 
     def tensor_inverse(self, eta: Tensor) -> Tensor:
-        raise NotImplementedError
+        """NumPy's own functions take tensors too, so only a link that needs SciPy has to give this."""
+        return self.inverse(eta)
 
     def tensor_log_odds(self, eta: Tensor) -> Tensor:
         """log(p/q), the form in which PyMC's binary likelihoods stay finite in both tails."""
@@ -93,7 +94,8 @@ class Identity(Link):
     def forward(self, mean: np.ndarray) -> np.ndarray:
         return mean
 
-    inverse = tensor_inverse = forward
+    def inverse(self, eta: np.ndarray) -> np.ndarray:
+        return self.forward(eta)
 
     def size(self, y: np.ndarray, offset: np.ndarray) -> float:
         return max(spread(y), float(np.std(y - offset)))
@@ -124,8 +126,6 @@ class Log(Link):
     def inverse(self, eta: np.ndarray) -> np.ndarray:
         return np.exp(eta)
 
-    tensor_inverse = inverse
-
     def net_of(self, mean: Any, offset: np.ndarray) -> float:
         if not mean > 0:
             raise ValueError(f"A log link needs a response whose mean is above zero, but the mean is {mean:.3g}.")
@@ -145,7 +145,8 @@ class Inverse(Link):
     def forward(self, mean: np.ndarray) -> np.ndarray:
         return 1 / mean
 
-    inverse = tensor_inverse = forward
+    def inverse(self, eta: np.ndarray) -> np.ndarray:
+        return self.forward(eta)
 
     def size(self, y: np.ndarray, offset: np.ndarray) -> float:
         # Where the mean spans decades, the predictor's spread is far above its value at the mean response.
@@ -232,8 +233,6 @@ class Cloglog(Link):
 
     def inverse(self, eta: np.ndarray) -> np.ndarray:
         return -np.expm1(-np.exp(eta))
-
-    tensor_inverse = inverse
 
     def tensor_log_odds(self, eta: Tensor) -> Tensor:
         import pytensor.tensor as pt

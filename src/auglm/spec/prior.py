@@ -84,6 +84,11 @@ class Prior:
         return {key: value[()] for key, value in self._standard.items()}
 
     @property
+    def given(self) -> dict[str, Any]:
+        """The parameters as they were given, as numbers and lists."""
+        return {key: value.tolist() for key, value in self._given.items()}
+
+    @property
     def support(self) -> str:
         """One of "real", "positive", "unit", "vector" and "correlation"."""
         return self._support
@@ -94,11 +99,11 @@ class Prior:
         for name, value in self._standard.items():
             if value.shape not in ([(size, size)] if name == "cov" else [(), (size,)]):
                 raise ValueError(f"The prior for {key!r} covers {size} parameters, but its {name} is {value.shape}.")
-            picked[name] = value if value.ndim == 0 else value[np.ix_(chosen, chosen) if name == "cov" else chosen]
+            picked[name] = value if value.ndim == 0 else value[chosen][:, chosen] if name == "cov" else value[chosen]
         return Prior(self._name, **picked) if any(value.ndim for value in self._standard.values()) else self
 
     def __repr__(self) -> str:
-        return f"Prior({', '.join([repr(self._name), *(f'{k}={v.tolist()}' for k, v in self._given.items())])})"
+        return f"Prior({', '.join([repr(self._name), *(f'{k}={v}' for k, v in self.given.items())])})"
 
     def __str__(self) -> str:
         style: dict[str, Any] = {"formatter": {"float": "{:.4g}".format}, "separator": ", ", "threshold": 16}
