@@ -12,12 +12,11 @@ from arviz_stats.utils import ELPDDataLOOKFold
 from auglm.engines import plan
 from auglm.engines.settings import Settings, seed_sequence
 from auglm.engines.threads import Bar
-from auglm.messages import offending_rows, unknown
+from auglm.messages import offending_rows, require_count, unknown
 from auglm.numerics.blas import single_threaded_blas
 from auglm.posterior.diagnostics import ConvergenceWarning, convergence_problems
 from auglm.posterior.elpd import kfold_result
 from auglm.posterior.pointwise import log_predictive_density
-from auglm.posterior.predict import require_count
 from auglm.posterior.predictors import LinearPredictors
 from auglm.spec.specification import Specification
 

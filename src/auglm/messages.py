@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from difflib import get_close_matches
+from numbers import Integral
 
 import numpy as np
 import pandas as pd
@@ -20,6 +21,11 @@ def unknown(what: str, name: object, valid: Iterable[str]) -> ValueError:
     nearest = get_close_matches(str(name).lower(), by_lower_case, n=1, cutoff=0.5)
     hint = f" Did you mean {by_lower_case[nearest[0]]!r}?" if nearest else ""
     return ValueError(f"Unknown {what} {name!r}.{hint} The choices are: {listing(choices, 16) or 'none'}.")
+
+
+def require_count(name: str, value: object, least: int = 1) -> None:
+    if not isinstance(value, Integral) or isinstance(value, bool) or int(value) < least:
+        raise ValueError(f"{name} must be a whole number from {least} up, not {value!r}.")
 
 
 def offending_rows(bad: np.ndarray, index: pd.Index, values: np.ndarray | None = None) -> str:

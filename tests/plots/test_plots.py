@@ -162,3 +162,11 @@ def test_refusals(method, arguments, message):
     with pytest.raises(ValueError, match=message):
         getattr(example("gaussian")[0], method)(*arguments)
     assert not plt.get_fignums()
+
+
+def test_dots_are_brought_to_the_exposure_of_the_curve():
+    frame = pd.DataFrame({"x": np.linspace(0, 1, 20), "u": np.tile([1.0, 9.0], 10)}).assign(y=lambda d: 10 * d.u)
+    ax = Model("y ~ x + offset(log(u))", frame, "poisson").fit(random_seed=0).plot_curve("x")
+    drawn = [line.get_ydata() for line in ax.lines] + [dots.get_offsets()[:, 1] for dots in ax.collections]
+    assert any(len(y) == 20 and np.allclose(y, 50) for y in drawn)
+    assert "scaled" in ax.get_title()

@@ -51,10 +51,14 @@ class Draws:
         """The same draws, with each chain as a task."""
         first = self.finished[0]
         tasks = [executor.submit(_draw, sampler, chain, self.length - first, self.latents.size > 0) for chain in chains]
-        for c, task in enumerate(tasks):
-            chains[c], part = task.result()
-            self.positions[c, first:], self.latents[c, first:] = part.positions[0], part.latents[0]
-            self.finished[c] = self.length
+        try:
+            for c, task in enumerate(tasks):
+                chains[c], part = task.result()
+                self.positions[c, first:], self.latents[c, first:] = part.positions[0], part.latents[0]
+                self.finished[c] = self.length
+        finally:
+            for task in tasks:
+                task.cancel()
 
     def thin_by_half(self) -> None:
         """Make room to go on for as long again, keeping every other draw."""

@@ -2,9 +2,10 @@
 
 from concurrent.futures import Executor
 from dataclasses import dataclass
-from numbers import Integral
 
 import numpy as np
+
+from auglm.messages import require_count
 
 type Seed = int | np.random.Generator | np.random.SeedSequence | None
 
@@ -34,11 +35,8 @@ class Settings:
 
     def __post_init__(self) -> None:
         for name, least in {"draws": 1, "chains": 1, "thin": 1, "tune": 0, "cores": 1}.items():
-            value = getattr(self, name)
-            if value is None and name in ("tune", "cores"):
-                continue
-            if not isinstance(value, Integral) or isinstance(value, bool) or int(value) < least:
-                raise ValueError(f"{name} must be a whole number from {least} up, not {value!r}.")
+            if getattr(self, name) is not None or name not in ("tune", "cores"):
+                require_count(name, getattr(self, name), least)
         if self.target_accept is not None and not 0 < self.target_accept < 1:
             raise ValueError(f"target_accept must lie between 0 and 1, not {self.target_accept!r}.")
         if self.executor is not None and not isinstance(self.executor, Executor):

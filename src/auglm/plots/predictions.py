@@ -75,6 +75,8 @@ def plot_curve(
     title = f"posterior medians for {len(curves)} levels of {by}" if many else f"posterior median and {band}"
     if fitted.held:
         title += "\nat " + listing((f"{name} = {value_text(value)}" for name, value in fitted.held.items()), 3)
+    if kind in ("mean", "response") and (curves[0].to_exposure != 1).any():
+        title += "; dots are scaled to that exposure"
     return finish(ax, fitted.x, _quantity(specification, kind), title)
 
 
@@ -93,7 +95,7 @@ def _scatter(
     step = -(-len(outcome.y) // _MOST_POINTS)
     rows = np.flatnonzero(curve.rows & (outcome.trials > 0) & (outcome.y == k if classes else True))[::step]
     x = fitted.positions[rows] + dodge + jitter * np.random.default_rng(k).uniform(-1, 1, len(rows))
-    y = np.full(len(rows), 1.05 + 0.04 * k) if classes else outcome.y[rows] / outcome.trials[rows]
+    y = np.full(len(rows), 1.05 + 0.04 * k) if classes else (outcome.y * curve.to_exposure)[rows] / outcome.trials[rows]
     alpha = float(np.clip(8 / np.sqrt(len(outcome.y) / step), 0.15, 0.6))
     if classes or (specification.family.symbol == "p" and outcome.trials.max() == 1):
         ax.plot(x, y, "|", color=shade, alpha=alpha, markersize=8)

@@ -25,6 +25,8 @@ class Curve(NamedTuple):
     """Shaped (x, class, 3): the median and the interval's ends."""
     rows: np.ndarray
     """Which training rows belong with it."""
+    to_exposure: np.ndarray
+    """For each training row, the factor that brings its response to the exposure that the curve is drawn at."""
 
 
 class Curves(NamedTuple):
@@ -108,7 +110,10 @@ def fitted_curves(
         trials = np.full(len(grid), max(np.round(np.median(specification.outcome.trials)), 1))
         table = Prediction(specification, posterior, Target(grid, trials), kind, rng).intervals(prob).to_numpy()
         estimates = table[:, 2:5].reshape(len(grid), len(classes_of(specification) or [None]), 3)
-        curves.append(Curve(value_text(values[j]), places, estimates / (trials[0] if kind == "response" else 1), rows))
+        estimates = estimates / (trials[0] if kind == "response" else 1)
+        gap = np.interp(positions, places, grid.mean.offset) - specification.rows.mean.offset
+        to_exposure = np.exp(gap * (specification.family.link.name == "log"))
+        curves.append(Curve(value_text(values[j]), places, estimates, rows, to_exposure))
     return Curves(x, levels, positions, curves, {name: held[name] for name in held if name not in (x, by)})
 
 

@@ -2,7 +2,6 @@
 
 import warnings
 from collections.abc import Iterator
-from numbers import Integral
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -10,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from auglm.design import Groups, Rows
-from auglm.messages import offending_rows, unknown
+from auglm.messages import offending_rows, require_count, unknown
 from auglm.posterior.predictors import LinearPredictors
 from auglm.posterior.tables import Table, describe, described_columns
 from auglm.spec.families.base import Family
@@ -51,11 +50,6 @@ def thinned(posterior: Posterior, draws: int | None) -> Posterior:
     length = next(iter(posterior.values())).shape[1]
     step = max(1, length // draws)
     return {name: values[:, : step * draws : step] for name, values in posterior.items()}
-
-
-def require_count(name: str, value: object, least: int = 1) -> None:
-    if not isinstance(value, Integral) or isinstance(value, bool) or int(value) < least:
-        raise ValueError(f"{name} must be a whole number from {least} up, not {value!r}.")
 
 
 def classes_of(specification: Specification) -> tuple[str, ...] | None:

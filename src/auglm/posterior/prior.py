@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from auglm.design import GroupTerm
-from auglm.posterior.predict import require_count
+from auglm.messages import require_count
 from auglm.posterior.predictors import population
 from auglm.spec.coefficient_priors import CoefficientPrior
 from auglm.spec.prior import Prior
