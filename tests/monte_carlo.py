@@ -29,7 +29,9 @@ def assert_follows(x, grid, log_density):
     below = (np.cumsum(weights) - weights / 2) / weights.sum()
     assert array_stats.ess(x, method="bulk") > 400
     for mass in (0.05, 0.5, 0.95):
-        assert distance(1.0 * (x < np.interp(mass, below, grid)), mass) < TOLERANCE, mass
+        hits = 1.0 * (x < np.interp(mass, below, grid))
+        error = np.sqrt(mass * (1 - mass) / array_stats.ess(hits, method="mean"))  # the true mass is known
+        assert abs(hits.mean() - mass) < TOLERANCE * error, mass
 
 
 def assert_same_posterior(first, second):

@@ -80,7 +80,8 @@ def test_ctrl_c_keeps_the_finished_draws(sampler, cores, monkeypatch):
     sigma = found.posterior["sigma"]
     assert 100 < sigma.shape[1] < 10**6
     assert found.stats["diverging"].shape == sigma.shape
-    np.testing.assert_array_equal(sigma[0, :30], run(sampler, chains=3).posterior["sigma"][0])
+    # Which chains have got furthest, and so are kept, is up to the operating system.
+    assert (sigma[0, :30] == run(sampler, chains=3).posterior["sigma"]).all(axis=1).sum() == 1
 
 
 def test_a_missing_nutpie_is_explained(monkeypatch):
