@@ -42,7 +42,7 @@ def _schedule(sampler: Sampler) -> list[tuple[int, float]]:
     if not d:
         return [(20, 1.0), (30, 0.5), (50, 0.2)]
     if d == 1 and sampler.system.conjugate:  # sigma alone, which starts at the residual sd
-        return [(40, 0.5), (80, 0.1)]
+        return [(30, 0.5), (50, 0.1)]
     early = [(8, 1.0), (12, 1.0), (20, 0.5), (40, 0.3)]
     return [*early, (60, 0.1)] if d <= 2 else [*early, (80, 0.2), (max(100, 10 * d), 0.05)]
 

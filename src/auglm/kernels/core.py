@@ -13,7 +13,7 @@ import numpy as np
 from auglm.kernels.columns import TILE, Columns, add_transposed
 from auglm.kernels.prior import Priors, scalar_log_prior, set_effects_precision
 from auglm.numerics.cholesky import Pattern, factorise, solve, solve_transposed
-from auglm.numerics.jit import entry, inline, kernel
+from auglm.numerics.jit import entry, inline, section
 
 
 class Rows(NamedTuple):
@@ -88,7 +88,7 @@ def condition(core: Core, theta: np.ndarray, tau: float) -> float:
     return total
 
 
-@kernel
+@section
 def recentre(core: Core, tau: float) -> None:
     """Set c after h has changed."""
     c, p = core.c, len(core.P)

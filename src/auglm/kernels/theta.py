@@ -31,11 +31,6 @@ class Proposal(NamedTuple):
     """How fast step sizes adapt: zero once warm-up is over."""
 
 
-@inline
-def _log_logistic(z: float) -> float:
-    return -abs(z) - 2 * math.log1p(math.exp(-abs(z)))
-
-
 @kernel
 def propose(rng: Rng, proposal: Proposal, theta: np.ndarray) -> tuple[float, int]:
     """Set `proposal.candidate`. Returns log q(back)/q(forth), and the entry that walked or `INDEPENDENT`."""
@@ -58,7 +53,8 @@ def propose(rng: Rng, proposal: Proposal, theta: np.ndarray) -> tuple[float, int
         entry = entries[j]
         if j == chosen or uniform(rng) < proposal.share:
             u = uniform(rng)
-            log_ratio += _log_logistic(entry.z) - math.log(u * (1 - u))
+            odds = math.exp(-abs(entry.z))  # the logistic density is odds/(1 + odds)², and at the new z, u (1 - u)
+            log_ratio += math.log(odds / ((1 + odds) ** 2 * u * (1 - u)))
             entry.z = math.log(u / (1 - u))
         w = entry.mean
         for k in range(j + 1):
