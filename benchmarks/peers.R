@@ -12,7 +12,8 @@ with_rstanarm <- function(chains, draws) {
   law <- switch(family, bernoulli = , binomial = binomial(link), gaussian = gaussian(), poisson = poisson(),
                 gamma = Gamma(link), negative_binomial = neg_binomial_2())
   grouped <- "|" %in% all.names(formula)
-  options <- list(formula, data = data, chains = chains, iter = 2 * draws, seed = seed, refresh = 0, cores = 1, QR = TRUE)
+  options <- list(formula, data = data, chains = chains, iter = 2 * draws, seed = seed, refresh = 0, cores = 1,
+                  QR = ncol(model.matrix(lme4::nobars(formula), data)) > 2)
   fit <- do.call(if (grouped) stan_glmer else stan_glm, c(options, list(family = law), if (!grouped) list(mean_PPD = FALSE)))
   kept <- as.matrix(fit)
   list(draws = kept[, !startsWith(colnames(kept), "b["), drop = FALSE], seconds = sum(rstan::get_elapsed_time(fit$stanfit)))

@@ -129,7 +129,7 @@ class _Packer:
         columns = np.matmul(T.T, design.X.T, out=self.values[first : first + len(T)])
         if self.diagonal:
             root = component.prior.root @ T
-            turn = eigh(root.T @ root, root.T @ root + columns @ columns.T / component.size**2)[1]
+            turn = eigh(root.T @ root, root.T @ root + columns @ columns.T / component.size**2, check_finite=False)[1]
             T, columns[:] = T @ turn, turn.T @ columns
         self.filled += len(T)
         for term, prior in zip(design.groups, component.group_priors, strict=True):
@@ -193,7 +193,7 @@ class _Packer:
         sizes = [component.size for component in specification.components] + [1.0]
         codes = np.array(self.codes, np.uint32).reshape(len(self.codes), self.y.shape[1])
         order = _row_order(codes)
-        for row in (*self.y, *self.offset, *self.values, *codes):
+        for row in () if isinstance(order, slice) else (*self.y, *self.offset, *self.values, *codes):
             row[:] = row[order]
         system = System(
             family=family,
