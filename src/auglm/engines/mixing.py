@@ -68,6 +68,8 @@ def _series(x: np.ndarray) -> np.ndarray:
 def _watched(system: System, positions: np.ndarray) -> np.ndarray:
     """theta, the coefficients and a spread of group effects, shaped (parameter, draw)."""
     found = [positions[:, system.first_theta :].T]
+    if system.conjugate and not system.effects and not len(system.coefficients[0].student):
+        return np.ascontiguousarray(found[0])  # b is drawn exactly given sigma, so it mixes at least as well
     for c in system.coefficients:
         own = positions[:, c.first : c.first + c.size].T
         found.append(own if c.basis is None else (c.basis / np.abs(c.basis).max(axis=1, initial=0)[:, None]) @ own)

@@ -10,8 +10,9 @@ import numpy as np
 from auglm.numerics.cholesky import Pattern
 from auglm.numerics.jit import entry, inline_sum
 
-TILE = 512
+TILE = 2048
 """Rows are handled this many at a time, so that they stay in the processor's cache between passes."""
+_GRAM_TILE = 512  # every pair of columns is a pass
 
 COLUMN = np.dtype([(name, np.uint32) for name in ("values", "predictor", "factor", "first", "stride")])
 """In row i, a column multiplies b[first + stride * codes[factor, i]]. A coefficient's column has stride 0."""
@@ -21,7 +22,7 @@ class Columns(NamedTuple):
     values: np.ndarray
     codes: np.ndarray
     table: np.ndarray
-    """One `COLUMN` each, in the order of b."""
+    """One `COLUMN` each, in the order of b. A predictor's coefficients are adjacent, here, in `values` and in b."""
 
 
 @inline_sum
@@ -39,17 +40,26 @@ def predict(W: Columns, b: np.ndarray, offset: np.ndarray, first: int, size: int
         start = offset[m, first:]
         for i in range(size):
             eta[m, i] = start[i]
-    for j in range(len(W.table)):
+    j = 0
+    while j < len(W.table):
         column = W.table[j]
         x, out, at, stride = W.values[column.values, first:], eta[column.predictor], column.first, column.stride
         if stride:
             level = W.codes[column.factor, first:]
             for i in range(size):
                 out[i] += x[i] * b[at + stride * level[i]]
+        elif j + 3 < len(W.table) and W.table[j + 3].predictor == column.predictor:
+            # Four adjacent columns at once keep four reads from memory under way.
+            v, b0, b1, b2, b3 = column.values, b[at], b[at + 1], b[at + 2], b[at + 3]
+            x1, x2, x3 = W.values[v + 1, first:], W.values[v + 2, first:], W.values[v + 3, first:]
+            for i in range(size):
+                out[i] += x[i] * b0 + x1[i] * b1 + x2[i] * b2 + x3[i] * b3
+            j += 3
         else:
             coefficient = b[at]
             for i in range(size):
                 out[i] += x[i] * coefficient
+        j += 1
 
 
 @entry
@@ -72,8 +82,8 @@ def gram(W: Columns, omega: np.ndarray, pattern: Pattern, weighted: np.ndarray, 
     start, n = pattern.start, omega.shape[2]
     for t in range(len(A)):
         A[t] = 0.0
-    for first in range(0, n, TILE):
-        size = min(TILE, n - first)
+    for first in range(0, n, _GRAM_TILE):
+        size = min(_GRAM_TILE, n - first)
         for j in range(len(W.table)):
             left, weighted_for = W.table[j], -1
             for k in range(j, len(W.table)):
