@@ -57,18 +57,23 @@ class Packed:
             found[component.name("effects", term)] = effects if prior.basis is None else effects @ prior.basis.T
             own = [(theta[..., block.theta :][..., : block.theta_size], block.k) for block in blocks]
             sd = np.exp(np.concatenate([x[..., :k] for x, k in own], axis=-1))
-            cor = np.concatenate([_correlations(x[..., k:], k) for x, k in own], axis=-1)
+            cor = np.concatenate([_correlations(x, k) for x, k in own], axis=-1)
             found[component.name("sd", term)], found[component.name("cor", term)] = prior.own_scales(term, sd, cor)
         return {variable.name: found[variable.name] for variable in self.specification.variables}
 
 
-def _correlations(atanh_partial: np.ndarray, k: int) -> np.ndarray:
-    """The correlations below the diagonal, row by row, from the partial correlations in the same order."""
-    below = np.tril_indices(k, -1)
-    x = np.zeros((*atanh_partial.shape[:-1], k, k))
-    x[..., *below] = atanh_partial
-    R = (np.tanh(x) + np.eye(k)) * np.cosh(x) / np.cumprod(np.cosh(x), axis=-1)
-    return np.einsum("...ij,...ij->...i", R[..., below[0], :], R[..., below[1], :])
+def covariance_factor(theta: np.ndarray, k: int) -> np.ndarray:
+    """The Cholesky factor of a block's covariance, from its entries of theta on the last axis."""
+    x = np.zeros((*theta.shape[:-1], k, k))
+    x[..., *np.tril_indices(k, -1)] = theta[..., k:]
+    lengths = np.exp(theta[..., :k, None]) * np.cosh(x) / np.cumprod(np.cosh(x), axis=-1)
+    return (np.tanh(x) + np.eye(k)) * lengths
+
+
+def _correlations(theta: np.ndarray, k: int) -> np.ndarray:
+    """Those below the diagonal, row by row, from a block's entries of theta."""
+    R, (rows, columns) = covariance_factor(theta, k) * np.exp(-theta[..., :k, None]), np.tril_indices(k, -1)
+    return np.vecdot(R[..., rows, :], R[..., columns, :])
 
 
 def pack(specification: Specification, conjugate: bool) -> Packed:

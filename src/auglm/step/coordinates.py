@@ -3,17 +3,9 @@
 import numpy as np
 import pymc as pm
 
-from auglm.engines.pack import Packed
+from auglm.engines.pack import Packed, covariance_factor
 from auglm.engines.pymc_graphs import Point
 from auglm.engines.system import Effects
-
-
-def _covariance_factor(theta: np.ndarray, k: int) -> np.ndarray:
-    """The Cholesky factor of a block's covariance, from its entries of theta on the last axis."""
-    x = np.zeros((*theta.shape[:-1], k, k))
-    x[..., *np.tril_indices(k, -1)] = theta[..., k:]
-    lengths = np.exp(theta[..., :k, None]) * np.cosh(x) / np.cumprod(np.cosh(x), axis=-1)
-    return (np.tanh(x) + np.eye(k)) * lengths
 
 
 class Coordinates:
@@ -57,7 +49,7 @@ class Coordinates:
         F, first = np.zeros((*positions.shape[:-1], blocks[0].stride, blocks[0].stride)), 0
         for block in blocks:
             own, first = slice(first, first + block.k), first + block.k
-            F[..., own, own] = _covariance_factor(positions[..., self._theta_index(block)], block.k)
+            F[..., own, own] = covariance_factor(positions[..., self._theta_index(block)], block.k)
         return F
 
     def points(self, positions: np.ndarray) -> Point:
