@@ -39,8 +39,8 @@ def compiled_density(system, position):
     m = len(system.offset)
     layout = one_block(system, list(range(m)))
     pattern, b = layout.pattern, position[layout.index[: layout.size]]
-    A = np.zeros(len(pattern.row))
-    A[pattern.start[:-1]] = 1  # any approximation will do
+    A = np.zeros(pattern.entries)
+    A[pattern.trunk["start"]] = 1  # any approximation will do
     core = layout.new_core(A, student_weight=0)
     of_theta = condition(core, position[layout.theta_index], 1.0)
     point = np.zeros((3, layout.size))
@@ -49,7 +49,7 @@ def compiled_density(system, position):
     tile = Tile(np.empty((m, TILE)), np.empty(TILE), np.empty((m, TILE)))
     of_b = log_joint(system.likelihood, Rows(system.y, system.offset, layout.W), core, tile, point, False)
     np.testing.assert_allclose(point[B], b, atol=1e-9)
-    log_det = -np.log(core.L[pattern.start[:-1]]).sum()  # the diagonal is stored inverted
+    log_det = -np.log(core.L[pattern.trunk["start"]]).sum()  # the diagonal is stored inverted
     return of_theta + of_b + log_det + student_terms(layout, b)
 
 
@@ -150,10 +150,10 @@ def test_the_conjugate_marginal_is_pymcs_density_with_b_integrated_out(family):
     compiled, from_python = [], numba.njit(lambda core, state, theta: log_marginal(core, state, theta))
     for position in positions:
         marginal = from_python(core, state, position[layout.theta_index])
-        compiled.append(marginal - np.log(core.L[layout.pattern.start[:-1]]).sum())
         transposed = np.zeros((layout.size, layout.size))
         for unit, row in zip(np.eye(layout.size), transposed, strict=True):
             multiply_transposed(layout.pattern, core.L, unit, row)
+        compiled.append(marginal + np.log(transposed.diagonal()).sum())
         position[layout.index[: layout.size]] = np.linalg.solve(transposed.T, core.c)
     assert np.ptp(pymc_density(model, packed, positions) - compiled) < 1e-6
 

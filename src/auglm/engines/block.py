@@ -52,6 +52,6 @@ class Block:
         return Rows(self.system.y, offset, self.layout.W), predict.bind(rest, position, self.offset, 0, n, offset)
 
     def gram(self, omega: np.ndarray) -> np.ndarray:
-        A = np.empty(len(self.layout.pattern.row))
+        A = np.empty(self.layout.pattern.entries)
         gram(self.layout.W, omega, self.layout.pattern, np.empty(TILE), A)
         return A

@@ -1,6 +1,7 @@
 """Which parameters are updated together, and in what order their joint precision is factorised."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -38,16 +39,17 @@ class Layout:
 
     @property
     def size(self) -> int:
-        return len(self.pattern.start) - 1
+        return len(self.pattern.tier)
 
     @property
     def theta_index(self) -> np.ndarray:
         return self.index[self.size :]
 
-    @property
+    @cached_property
     def factorising_cost(self) -> float:
         """In multiplications, like the other costs."""
-        return float(np.sum((np.diff(self.pattern.start) + 8.0) ** 2) / 2)
+        tiers = np.concatenate([self.pattern.branches, self.pattern.trunk])
+        return float(tiers["size"] @ (tiers["depth"] + 4.0) ** 2 / 2)
 
     def new_core(self, A: np.ndarray, student_weight: float = 1.0) -> Core:
         student, p = self.priors.student, len(self.priors.gaussian)
@@ -58,11 +60,15 @@ class Layout:
         return Core(self.pattern, self.priors, A, h, P, self.Lambda.copy(), np.empty_like(A), c)
 
 
-def _parents(system: System, inner: int, outer: int) -> np.ndarray | None:
-    """The level of `outer` that holds each level of `inner`, or None if they are not nested."""
-    parents = np.zeros(system.levels[inner], np.uint32)
-    parents[system.codes[inner]] = system.codes[outer]
-    return parents if np.array_equal(parents[system.codes[inner]], system.codes[outer]) else None
+def _holders(system: System, inner: int, outer: int) -> np.ndarray:
+    """The level of `outer` that holds each level of `inner`, if they are nested."""
+    holders = np.arange(system.levels[inner], dtype=np.uint32) * (inner == outer)
+    holders[system.codes[inner]] = system.codes[outer]
+    return holders
+
+
+def _lies_within(system: System, inner: int, outer: int) -> bool:
+    return np.array_equal(_holders(system, inner, outer)[system.codes[inner]], system.codes[outer])
 
 
 def partition(system: System, predictors: list[int]) -> list[Factors]:
@@ -74,7 +80,7 @@ def partition(system: System, predictors: list[int]) -> list[Factors]:
             unknowns[effects.factor] = unknowns.get(effects.factor, 0) + effects.k * system.levels[effects.factor]
     chains: list[list[int]] = []
     for factor in sorted(unknowns, key=lambda f: -system.levels[f]):
-        home = next((chain for chain in chains if _parents(system, chain[-1], factor) is not None), None)
+        home = next((chain for chain in chains if _lies_within(system, chain[-1], factor)), None)
         if home is None:
             chains.append(home := [])
         home.append(factor)
@@ -95,31 +101,36 @@ def partition(system: System, predictors: list[int]) -> list[Factors]:
 
 
 def columns_of(
-    system: System, effects: list[Effects], coefficients: list[Coefficients], order: list[int] | None = None
+    system: System,
+    effects: list[Effects],
+    coefficients: list[Coefficients],
+    order: list[int] | None = None,
+    in_tiers: bool = False,
 ) -> Columns:
-    """`order[m]` renumbers predictor m."""
-    order = order or list(range(len(system.offset)))
-    table = [(e.values + a, order[e.predictor], e.factor, e.first + a, e.stride) for e in effects for a in range(e.k)]
+    """`order[m]` renumbers predictor m. The position holds effects level by level, and a block's b `in_tiers`."""
+    order, table = order or list(range(len(system.offset))), []
+    for e in effects:
+        apart, stride = (system.levels[e.factor], 1) if in_tiers else (1, e.stride)
+        table += [(e.values + a, order[e.predictor], e.factor, e.first + a * apart, stride) for a in range(e.k)]
     table += [(c.values + j, order[c.predictor], 0, c.first + j, 0) for c in coefficients for j in range(c.size)]
     return Columns(system.values, system.codes, np.array(table, COLUMN))
 
 
 def lay_out(system: System, predictors: list[int], factors: Factors, order: list[int] | None = None) -> Layout:
-    """b holds the nested factors' effects, level by level, then the crossed factors', then the coefficients."""
-    index, theta_index, spans = [np.empty(0, int)], [np.empty(0, int)], []
+    """b holds the nested factors' effects, column by column, then the crossed factors', then the coefficients."""
+    index, theta_index, widths = [np.empty(0, int)], [np.empty(0, int)], []
     effects, other_effects, size = [], list(system.effects), 0
     for factor in factors.nested + factors.crossed:
         own = [e for e in system.effects if e.factor == factor and e.predictor in predictors]
         other_effects = [e for e in other_effects if not (e.factor == factor and e.predictor in predictors)]
-        width, levels, first = sum(e.k for e in own), np.arange(system.levels[factor])[:, None], size
+        levels = np.arange(system.levels[factor])
         for e in own:
             theta = -1 if e.precision is not None else sum(map(len, theta_index))
-            effects.append(e._replace(first=first, stride=width, theta=theta))
+            effects.append(e._replace(first=size, theta=theta))
             theta_index.append(e.theta + np.arange(e.theta_size))
-            first += e.k
-        index.append(np.hstack([e.first + e.stride * levels + np.arange(e.k) for e in own]).ravel())
-        spans.append((size, width))
-        size += width * len(levels)
+            index += [e.first + a + e.stride * levels for a in range(e.k)]
+            size += e.k * len(levels)
+        widths.append(sum(e.k for e in own))
     coefficients = []
     for c in system.coefficients:
         if c.predictor in predictors:
@@ -136,17 +147,17 @@ def lay_out(system: System, predictors: list[int], factors: Factors, order: list
         Lambda[j, : e.k, : e.k] = 0 if e.precision is None else e.precision
     priors = Priors(
         *_joined(coefficients),
-        effects=np.array([(e.first, e.stride, system.levels[e.factor], e.k, e.theta) for e in effects], EFFECTS),
+        effects=np.array([(e.first, system.levels[e.factor], e.k, e.theta) for e in effects], EFFECTS),
         theta=system.theta_priors[theta_at],
         auxiliary=system.auxiliary_prior[: len(system.offset) - 1 in predictors],
     )
     return Layout(
-        W=columns_of(system, effects, coefficients, order),
+        W=columns_of(system, effects, coefficients, order, in_tiers=True),
         rest=columns_of(
             system, other_effects, [c for c in system.coefficients if c.predictor not in predictors], order
         ),
         index=np.concatenate([*index, system.first_theta + theta_at]).astype(np.uint32),
-        pattern=_tree(system, factors.nested, spans[: len(factors.nested)], size),
+        pattern=_tree(system, factors.nested, widths[: len(factors.nested)], size),
         priors=priors,
         Lambda=Lambda,
     )
@@ -164,16 +175,7 @@ def _joined(coefficients: list[Coefficients]) -> tuple[np.ndarray, np.ndarray]:
     return gaussian, np.vstack(student)
 
 
-def _tree(system: System, nested: list[int], spans: list[tuple[int, int]], size: int) -> Pattern:
-    """Each unknown's parent is the next one, except that a level's last effect hangs from the level that holds it."""
-    parent, depth = np.arange(1, size + 1), np.ones(size, int) if system.diagonal else np.arange(size, 0, -1)
-    trunk = spans[-1][0] + spans[-1][1] * system.levels[nested[-1]] if nested else 0
-    above = size - trunk
-    for i in reversed(range(len(nested))):
-        (first, width), levels = spans[i], system.levels[nested[i]]
-        end = first + width * levels
-        depth[first:end] = np.tile(above + np.arange(width, 0, -1), levels)
-        holders = _parents(system, nested[i], nested[i + 1]) if i + 1 < len(nested) else None
-        parent[first + width - 1 : end : width] = trunk if holders is None else end + spans[i + 1][1] * holders
-        above += width
-    return Pattern.of_tree(parent, depth)
+def _tree(system: System, nested: list[int], widths: list[int], size: int) -> Pattern:
+    holders = [[_holders(system, inner, outer) for outer in nested[i:]] for i, inner in enumerate(nested)]
+    trunk = size - sum(width * system.levels[factor] for factor, width in zip(nested, widths, strict=True))
+    return Pattern.of_tree(widths, holders, trunk, system.diagonal)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from auglm.numerics.cholesky import Pattern
+from auglm.numerics.cholesky import Pattern, spacing
 from auglm.numerics.jit import entry, inline_sum
 
 TILE = 2048
@@ -79,7 +79,7 @@ def add_transposed(W: Columns, r: np.ndarray, first: int, size: int, out: np.nda
 @entry
 def gram(W: Columns, omega: np.ndarray, pattern: Pattern, weighted: np.ndarray, A: np.ndarray) -> None:
     """A = W' Ω W, where omega[m, k, i] ties predictors m and k in row i. `weighted` is room for one tile."""
-    start, n = pattern.start, omega.shape[2]
+    n = omega.shape[2]
     for t in range(len(A)):
         A[t] = 0.0
     for first in range(0, n, _GRAM_TILE):
@@ -94,17 +94,14 @@ def gram(W: Columns, omega: np.ndarray, pattern: Pattern, weighted: np.ndarray, 
                     for i in range(size):
                         weighted[i] = w[i] * x[i]
                 x = W.values[right.values, first:]
-                # Columns end alike, so the entry for an ancestor lies as far from the end as its own column is long.
-                length = start[right.first + 1] - start[right.first]
+                origin, tier, gap = pattern.origin[left.first :], pattern.tier[right.first :], spacing(pattern, left.first)
                 if not left.stride:
-                    A[start[left.first + 1] - length] += dot(weighted, x, size)
-                    continue
-                ends, level, stride = start[left.first + 1 :], W.codes[left.factor, first:], left.stride
-                if not right.stride:
+                    A[origin[0] + tier[0]] += dot(weighted, x, size)
+                elif tier[0] < len(pattern.branches) or not right.stride:
+                    level, ties = W.codes[left.factor, first:], A[gap * tier[0] :]
                     for i in range(size):
-                        A[ends[stride * level[i]] - length] += weighted[i] * x[i]
-                    continue
-                other = W.codes[right.factor, first:]
-                for i in range(size):
-                    c = right.first + right.stride * other[i]
-                    A[ends[stride * level[i]] - start[np.uint32(c + 1)] + start[c]] += weighted[i] * x[i]
+                        ties[origin[level[i]]] += weighted[i] * x[i]
+                else:  # a factor in the trunk has a tier for each level
+                    level, other = W.codes[left.factor, first:], W.codes[right.factor, first:]
+                    for i in range(size):
+                        A[origin[level[i]] + gap * tier[other[i]]] += weighted[i] * x[i]

@@ -12,7 +12,7 @@ import numpy as np
 
 from auglm.kernels.columns import TILE, Columns, add_transposed
 from auglm.kernels.prior import Priors, scalar_log_prior, set_effects_precision
-from auglm.numerics.cholesky import Pattern, factorise, solve, solve_transposed
+from auglm.numerics.cholesky import Pattern, factorise, solve, solve_transposed, spacing
 from auglm.numerics.jit import entry, inline, section
 
 
@@ -64,7 +64,7 @@ def condition(core: Core, theta: np.ndarray, tau: float) -> float:
     Returns log p(theta) + ½ log det (prior precision) - log det L. Adding ½ c'c gives the log-density of theta
     with b integrated out.
     """
-    priors, start, L, P = core.priors, core.pattern.start, core.L, core.P
+    priors, pattern, L, P = core.priors, core.pattern, core.L, core.P
     for t in range(len(L)):
         L[t] = tau * core.A[t]
     total = 0.0
@@ -76,14 +76,15 @@ def condition(core: Core, theta: np.ndarray, tau: float) -> float:
             total += block.levels * set_effects_precision(theta[block.theta :], block.k, core.Lambda[-1], Lambda)
         for a in range(block.k):
             for c in range(a, block.k):
-                starts, precision, below = start[block.first + a :], Lambda[a, c], np.uint64(c - a)
-                for level in range(np.uint64(block.levels)):
-                    L[starts[np.uint64(block.stride) * level] + below] += precision
-    q = len(core.c) - len(P)
+                j_a, j_c, precision = block.first + a * block.levels, block.first + c * block.levels, Lambda[a, c]
+                origin, tier, gap = pattern.origin[j_a:], pattern.tier[j_c:], spacing(pattern, j_a)
+                for level in range(block.levels):
+                    L[origin[level] + gap * tier[level]] += precision
     for a in range(len(P)):
-        for t in range(start[q + a], start[q + a + 1]):
-            L[t] += P[a, core.pattern.row[t] - q]
-    total -= factorise(core.pattern, L)
+        column = pattern.trunk[len(pattern.trunk) - len(P) + a]
+        for below in range(column.depth):
+            L[column.start + below] += P[a, a + below]
+    total -= factorise(pattern, L)
     recentre(core, tau)
     return total
 

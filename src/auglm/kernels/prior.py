@@ -16,8 +16,8 @@ SCALAR_PRIOR = np.dtype([(name, float) for name in ("a", "b", "c", "d", "e", "f"
 """The log-density a x - b exp(c x) - d log(1 + exp(e x + f)) - precision (x - centre)²/2. On the unconstrained
 scale, every usual prior for a scale, a probability or a partial correlation has this form."""
 
-EFFECTS = np.dtype([(name, np.int64) for name in ("first", "stride", "levels", "k", "theta")])
-"""k correlated effects per level, from b[first + stride * level] on. `theta` is -1 for a known covariance."""
+EFFECTS = np.dtype([(name, np.int64) for name in ("first", "levels", "k", "theta")])
+"""k correlated effects per level, at b[first + a * levels + level]. `theta` is -1 for a known covariance."""
 
 
 class Priors(NamedTuple):
@@ -104,10 +104,10 @@ def log_prior(priors: Priors, P: np.ndarray, Lambda: np.ndarray, b: np.ndarray, 
         block = priors.effects[j]
         for a in range(block.k):
             for c in range(block.k):
-                precision, stride = Lambda[j, a, c], np.uint64(block.stride)
-                source, target = b[block.first + c :], gradient[block.first + a :]
-                for level in range(np.uint64(block.levels)):
-                    target[stride * level] -= precision * source[stride * level]
+                source, target = b[block.first + c * block.levels :], gradient[block.first + a * block.levels :]
+                precision = Lambda[j, a, c]
+                for level in range(block.levels):
+                    target[level] -= precision * source[level]
     for a in range(p):
         gradient[q + a] = P[a, p] - dot(P[a], b[q:], p)
         total += P[a, p] * b[q + a]
