@@ -1,6 +1,7 @@
 """What the two kinds of block have in common. A sampler updates its blocks in turn; most models have just one."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -49,7 +50,7 @@ class Block:
         if not len(rest.table):
             return Rows(self.system.y, self.offset, self.layout.W), lambda: None
         offset = np.empty_like(self.offset)
-        return Rows(self.system.y, offset, self.layout.W), predict.bind(rest, position, self.offset, 0, n, offset)
+        return Rows(self.system.y, offset, self.layout.W), partial(predict, rest, position, self.offset, 0, n, offset)
 
     def gram(self, omega: np.ndarray) -> np.ndarray:
         A = np.empty(self.layout.pattern.entries)

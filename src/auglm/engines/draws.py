@@ -34,7 +34,7 @@ class Draws:
         Batches are sized by counting operations, not by the clock, so that the draws depend on the seed alone.
         """
         cost = sampler.cost * sampler.repeats
-        batch = min(max(4, int(_BATCH_COST / cost)), self.length)
+        batch = min(max(8, int(_BATCH_COST / cost)), self.length)
 
         def advance(c: int) -> None:
             rows = slice(self.finished[c], self.finished[c] + batch)

@@ -1,5 +1,7 @@
 """A block of one predictor, updated by the Gibbs sweep."""
 
+from functools import partial
+
 import numpy as np
 
 from auglm.engines.block import Block, Visit
@@ -51,8 +53,8 @@ class GibbsBlock(Block):
             omega_varies=self.omega_varies,
             conjugate=system.conjugate,
         )
-        sweeps = run_gibbs.bind(rng, self.scheme.compiled, rows, core, proposal, state, trace)
-        update_h = linear_term.bind(rows, state.omega, state.kappa, state.tile, core.h)
+        sweeps = partial(run_gibbs, rng, self.scheme.compiled, rows, core, proposal, state, trace)
+        update_h = partial(linear_term, rows, state.omega, state.kappa, state.tile, core.h)
 
         def run() -> int:
             update_offset()

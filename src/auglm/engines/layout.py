@@ -45,6 +45,11 @@ class Layout:
     def theta_index(self) -> np.ndarray:
         return self.index[self.size :]
 
+    @property
+    def sds(self) -> list[int]:
+        """The entries of its theta that are the logs of group sds."""
+        return [e["theta"] + a for e in self.priors.effects if e["theta"] >= 0 for a in range(e["k"])]
+
     @cached_property
     def factorising_cost(self) -> float:
         """In multiplications, like the other costs."""
@@ -57,7 +62,7 @@ class Layout:
         if len(student):
             P += student_weight * student[:, :p].T @ student[:, : p + 1]
         h, c = np.zeros(self.size), np.zeros(self.size)
-        return Core(self.pattern, self.priors, A, h, P, self.Lambda.copy(), np.empty_like(A), c)
+        return Core(self.pattern, self.priors, A, h, P, self.Lambda.copy(), np.empty_like(A), c, np.zeros(1))
 
 
 def _holders(system: System, inner: int, outer: int) -> np.ndarray:

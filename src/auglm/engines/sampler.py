@@ -8,7 +8,9 @@ import numpy as np
 from auglm.engines.approximation import approximate
 from auglm.engines.block import Block, Visit
 from auglm.engines.gibbs_block import GibbsBlock
-from auglm.engines.hmc_block import QUARTER_TURN, HmcBlock
+from auglm.engines.hmc_block import HmcBlock
+from auglm.engines.hmc_start import climb, scatter
+from auglm.engines.hmc_tuning import anchor, find_heavy_tails, match_spread
 from auglm.engines.layout import partition
 from auglm.engines.refusals import refuse_too_many_curvatures, refuse_vanishing_noise
 from auglm.engines.system import System
@@ -45,6 +47,8 @@ class Sampler:
         self.has_latents = bool(scheme and scheme.latent)
         self.repeats = 1
         """Transitions per kept draw."""
+        self.anchored = False
+        """Whether a refit makes the approximation follow the group sds."""
 
     def _hmc_blocks(self, predictors: list[int]) -> list[HmcBlock]:
         return [HmcBlock(self.system, predictors, f) for f in partition(self.system, predictors) if predictors]
@@ -62,10 +66,10 @@ class Sampler:
             self._find_mode(centre)
             refuse_vanishing_noise(self.system, centre)
         chains = [Chain(np.random.SFC64(seed), centre.copy()) for seed in seeds]
-        for chain in chains:
-            rng = np.random.Generator(chain.rng)
-            for block in self.hmc:
-                block.scatter(chain.position, rng)
+        rngs = [np.random.Generator(chain.rng) for chain in chains]
+        for block in self.hmc:
+            scatter(block, [chain.position for chain in chains], rngs)
+        for chain, rng in zip(chains, rngs, strict=True):
             for c in () if self.hmc else self.system.coefficients:  # in a basis where posterior sds are near one
                 chain.position[c.first : c.first + c.size] += rng.normal(0, 2, c.size)
             chain.position[self.system.first_theta :] += rng.uniform(-0.5, 0.5, len(self.system.theta_priors))
@@ -79,7 +83,7 @@ class Sampler:
             rounds, climbers = 2, self._hmc_blocks(self.main) + self._hmc_blocks([1])
         for _ in range(rounds + (len(self.hmc) > 1)):
             for block in climbers:
-                block.climb(position)
+                climb(block, position)
         if len(climbers) > 1:
             self._guide(position[None])
 
@@ -96,11 +100,13 @@ class Sampler:
         """Fit the proposals and the approximation to warm-up draws, shaped (draw, parameter)."""
         self.refit_proposals(positions)
         for block in self.hmc:
-            block.find_heavy_tails(positions)
-        if self.hmc and (self.system.effects or min(block.step for block in self.hmc) < 1.5 * QUARTER_TURN):
-            self._guide(np.ascontiguousarray(positions[:: -(-len(positions) // _MOST_EXPANSIONS)]))
+            find_heavy_tails(block, positions)
+        if any(self.system.effects or not block.is_nearly_gaussian for block in self.hmc):
+            self._guide(sample := np.ascontiguousarray(positions[:: -(-len(positions) // _MOST_EXPANSIONS)]))
             for block in self.hmc:
-                block.match_spread(positions)
+                match_spread(block, positions)
+                if self.anchored and block.layout.sds:
+                    anchor(block, positions, sample)
 
     def open(self, chain: Chain, draws: np.ndarray, repeats: int, stop: np.ndarray, rate: float) -> list[Visit]:
         return [

@@ -20,12 +20,16 @@ def warm_up(sampler: Sampler, chains: list[Chain], tune: int | None, threads: Th
     for length, rate in adapting:
         if length:
             sampler.refit(earlier := _settled(_window(sampler, chains, length, rate, threads)))
-    for attempts_left in reversed(range(5 if tune is None else 1) if trial[0] else ()):
+    for attempts_left in reversed(range(6 if tune is None else 1) if trial[0] else ()):
         draws = _window(sampler, chains, *trial, threads)
         if sampler.has_latents:  # the textbook samplers keep every sweep
             return
         excess = measure_mixing(sampler.system, draws, _AIMED_TIME).time / _AIMED_TIME
         sampler.refit_proposals(np.concatenate([earlier, earlier := draws.reshape(-1, draws.shape[2])]))
+        if excess > 1 and attempts_left and sampler.hmc and sampler.system.effects and not sampler.anchored:
+            sampler.anchored = True
+            sampler.refit(earlier)
+            continue
         # A short trial cannot measure slow mixing, which may also mean that the chains are still on their way.
         if excess < 2.5 or sampler.repeats == MOST_REPEATS or not attempts_left:
             sampler.repeats = min(math.ceil(sampler.repeats * min(excess, 8)), MOST_REPEATS)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from auglm.numerics.cholesky import Pattern, spacing
-from auglm.numerics.jit import entry, inline_sum
+from auglm.numerics.jit import entry, inline_sum, kernel
 
 TILE = 2048
 """Rows are handled this many at a time, so that they stay in the processor's cache between passes."""
@@ -31,6 +31,12 @@ def dot(x: np.ndarray, y: np.ndarray, size: int) -> float:
     for i in range(size):
         total += x[i] * y[i]
     return total
+
+
+@kernel
+def add_scaled(weight: float, x: np.ndarray, out: np.ndarray, size: int) -> None:
+    for i in range(size):
+        out[i] += weight * x[i]
 
 
 @entry

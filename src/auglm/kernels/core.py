@@ -33,6 +33,8 @@ class Core(NamedTuple):
     """The prior precision of each block of effects, and one spare matrix to work in."""
     L: np.ndarray
     c: np.ndarray
+    of_theta: np.ndarray
+    """What `condition` last returned."""
 
 
 @entry
@@ -84,9 +86,9 @@ def condition(core: Core, theta: np.ndarray, tau: float) -> float:
         column = pattern.trunk[len(pattern.trunk) - len(P) + a]
         for below in range(column.depth):
             L[column.start + below] += P[a, a + below]
-    total -= factorise(pattern, L)
+    core.of_theta[0] = total - factorise(pattern, L)
     recentre(core, tau)
-    return total
+    return core.of_theta[0]
 
 
 @section

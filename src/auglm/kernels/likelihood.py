@@ -8,11 +8,12 @@ beyond the edge of a bounded link, the score also points back inside so strongly
 
 from collections.abc import Callable
 from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numba import types
 
+from auglm.kernels.columns import TILE
 from auglm.numerics.jit import pointer
 from auglm.numerics.special import select
 
@@ -20,6 +21,18 @@ type Likelihood = Callable[[np.ndarray, int, int, np.ndarray, np.ndarray, np.nda
 
 VECTOR, MATRIX = types.float64[::1], types.float64[:, ::1]
 _DROWNING = 1e50
+
+
+class Tile(NamedTuple):
+    """Room for a likelihood's work on `TILE` rows."""
+
+    eta: np.ndarray
+    log_p: np.ndarray
+    score: np.ndarray
+
+    @classmethod
+    def for_predictors(cls, count: int) -> "Tile":
+        return cls(np.empty((count, TILE)), np.empty(TILE), np.empty((count, TILE)))
 
 
 @cache

@@ -10,28 +10,23 @@ from typing import NamedTuple
 
 import numpy as np
 
-from auglm.kernels.columns import TILE, add_transposed, dot, predict
-from auglm.kernels.core import Core, Rows, colour, condition
-from auglm.kernels.likelihood import Likelihood
-from auglm.kernels.prior import draw_student_weights, log_prior
+from auglm.kernels.columns import dot
+from auglm.kernels.core import Core, Rows
+from auglm.kernels.density import FORCE, B, U, copy_point, log_joint, whiten
+from auglm.kernels.guide import Guide, condition_guided
+from auglm.kernels.independence import Queue, fill_queue, offer
+from auglm.kernels.likelihood import Likelihood, Tile
+from auglm.kernels.prior import draw_student_weights
 from auglm.kernels.theta import Proposal, acceptance, judge, propose
 from auglm.kernels.trace import Trace, load, store
-from auglm.numerics.cholesky import multiply_transposed, solve
-from auglm.numerics.jit import entry, inline, section
+from auglm.numerics.jit import entry, section
 from auglm.numerics.variates import Rng, normal, uniform
 
 MOST_STEPS = 64
-U, B, FORCE = range(3)
-"""The rows of a point: u, the b that it stands for, and the gradient in u of what the approximation leaves out."""
-
-
-class Tile(NamedTuple):
-    eta: np.ndarray
-    log_p: np.ndarray
-    score: np.ndarray
 
 
 class HmcState(NamedTuple):
+    guide: Guide
     point: np.ndarray
     trial: np.ndarray
     momentum: np.ndarray
@@ -47,34 +42,8 @@ class HmcState(NamedTuple):
     stretches: np.ndarray
     """For each coefficient that roams the tail of a Student-t prior, two rows: that prior's [r | shift], and the
     direction that raises z = r·coefficients - shift by one and leaves the model's other coefficients alone."""
-
-
-@entry
-def log_joint(likelihood: Likelihood, rows: Rows, core: Core, tile: Tile, point: np.ndarray, with_force: bool) -> float:
-    """log p(y | b) + log p(b | theta) at `point[U]`, less the terms that `condition` returns. Completes the point."""
-    u, b, force = point[U], point[B], point[FORCE]
-    colour(core, u, b)
-    total, n = log_prior(core.priors, core.P, core.Lambda, b, force), rows.y.shape[1]
-    for first in range(0, n, TILE):
-        size = min(TILE, n - first)
-        predict(rows.W, b, rows.offset, first, size, tile.eta)
-        likelihood(rows.y, first, size, tile.eta, tile.log_p, tile.score)
-        for i in range(size):
-            total += tile.log_p[i]
-        if with_force:
-            add_transposed(rows.W, tile.score, first, size, force)
-    if with_force:
-        solve(core.pattern, core.L, force)
-        for j in range(len(u)):
-            force[j] += u[j]
-    return total
-
-
-@inline
-def _copy(source: np.ndarray, target: np.ndarray) -> None:
-    for row in range(3):
-        for j in range(source.shape[1]):
-            target[row, j] = source[row, j]
+    queue: Queue
+    """Empty, unless independent proposals take the place of trajectories."""
 
 
 @section
@@ -84,7 +53,7 @@ def move_u(
     """u | theta: rotate (u, momentum) exactly, with kicks from the force in between. Returns the new `log_joint`."""
     trial, v, size = state.trial, state.momentum, len(state.momentum)
     u, force = trial[U], trial[FORCE]
-    _copy(state.point, trial)
+    copy_point(state.point, trial)
     for j in range(size):
         v[j] = normal(rng)
     energy = 0.5 * dot(v, v, size) - current
@@ -102,7 +71,7 @@ def move_u(
         for j in range(size):
             u_j, v_j = u[j], v[j] + push * force[j]
             u[j], v[j] = cos * u_j + sin * v_j, cos * v_j - sin * u_j
-        proposed = log_joint(likelihood, rows, core, state.tile, trial, True)
+        proposed = log_joint(likelihood, rows, core, state.tile, trial)
         if proposed > -np.inf:
             push = 2 * kick  # the end of this step and the start of the next
         elif state.bounded:  # outside, the force is the normal to the edge, and the momentum is reflected in it
@@ -115,7 +84,7 @@ def move_u(
     chance = acceptance(energy + proposed - 0.5 * dot(v, v, size))
     state.step[0] = min(state.step[0] * math.exp(rate * (chance - state.target)), 4 * state.angle)
     if uniform(rng) < chance:
-        _copy(trial, state.point)
+        copy_point(trial, state.point)
         return proposed
     return current
 
@@ -128,7 +97,7 @@ def stretch(rng: Rng, likelihood: Likelihood, rows: Rows, core: Core, state: Hmc
     """
     p, k, b = len(core.P), len(state.stretches), state.trial[B]
     for turn in range(k + (k > 1)):
-        _copy(state.point, state.trial)
+        copy_point(state.point, state.trial)
         log_factor, log_jacobian = 1.5 * normal(rng), 0.0
         for j in range(k):
             if turn == j or turn == k:  # noqa: SIM109
@@ -138,35 +107,32 @@ def stretch(rng: Rng, likelihood: Likelihood, rows: Rows, core: Core, state: Hmc
                 for a in range(p):
                     b[len(b) - p + a] += change * direction[a]
         whiten(core, state.trial)
-        proposed = log_joint(likelihood, rows, core, state.tile, state.trial, True)
+        proposed = log_joint(likelihood, rows, core, state.tile, state.trial)
         if uniform(rng) < acceptance(proposed - current + log_jacobian):
             current = proposed
-            _copy(state.trial, state.point)
+            copy_point(state.trial, state.point)
     return current
 
 
 @section
 def move_theta(
     rng: Rng, likelihood: Likelihood, rows: Rows, core: Core, proposal: Proposal, state: HmcState, current: float
-) -> None:
+) -> float:
     """theta | u by Metropolis moves. b follows theta, as it would if it were integrated out."""
-    _copy(state.point, state.trial)
+    copy_point(state.point, state.trial)
+    accepted = True
     for _ in range(proposal.moves):
         log_ratio, move = propose(rng, proposal, state.theta)
-        proposed = condition(core, proposal.candidate, 1.0)
+        proposed = condition_guided(state.guide, core, proposal.candidate)
         if proposed > -np.inf:
-            proposed += log_joint(likelihood, rows, core, state.tile, state.trial, False)
-        if judge(rng, proposal, move, proposed - current + log_ratio, state.theta, state.tally):
+            proposed = log_joint(likelihood, rows, core, state.tile, state.trial)
+        accepted = judge(rng, proposal, move, proposed - current + log_ratio, state.theta, state.tally)
+        if accepted:
             current = proposed
-            _copy(state.trial, state.point)
-
-
-@inline
-def whiten(core: Core, point: np.ndarray) -> None:
-    """u = Lᵀ b - c."""
-    multiply_transposed(core.pattern, core.L, point[B], point[U])
-    for j in range(point.shape[1]):
-        point[U, j] -= core.c[j]
+            copy_point(state.trial, state.point)
+    if not accepted:
+        condition_guided(state.guide, core, state.theta)
+    return current
 
 
 @entry
@@ -176,20 +142,26 @@ def run_split_hmc(
     """Fill `trace.draws`, and return how many were finished."""
     point, theta = state.point, state.theta
     load(trace, point[B], theta)
-    stale, of_theta, of_b = True, 0.0, 0.0
+    stale, current, queued = True, 0.0, len(state.queue.points)
     for draw in range(len(trace.draws)):
-        for _ in range(trace.repeats):
+        for made in range(draw * trace.repeats, (draw + 1) * trace.repeats):
             if trace.stop[0]:
                 return draw
             if len(core.priors.student):
                 draw_student_weights(rng, core.priors, point[B], core.P)
             if stale:
-                of_theta = condition(core, theta, 1.0)
+                condition_guided(state.guide, core, theta)
                 whiten(core, point)
-                of_b = log_joint(likelihood, rows, core, state.tile, point, True)
-                stale = len(theta) > 0 or len(core.priors.student) > 0
-            of_b = move_u(rng, likelihood, rows, core, state, of_b, proposal.rate)
-            of_b = stretch(rng, likelihood, rows, core, state, of_b)
-            move_theta(rng, likelihood, rows, core, proposal, state, of_theta + of_b)
+                current = log_joint(likelihood, rows, core, state.tile, point)
+                stale = len(core.priors.student) > 0
+            if queued:
+                if made % queued == 0:
+                    length = min(queued, len(trace.draws) * trace.repeats - made)
+                    fill_queue(rng, likelihood, rows, core, state.tile, state.queue, length)
+                current = offer(rng, state.queue, made % queued, point, current, state.tally)
+            else:
+                current = move_u(rng, likelihood, rows, core, state, current, proposal.rate)
+                current = stretch(rng, likelihood, rows, core, state, current)
+                current = move_theta(rng, likelihood, rows, core, proposal, state, current)
         store(trace, point[B], theta, draw)
     return len(trace.draws)

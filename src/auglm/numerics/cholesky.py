@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from auglm.numerics.jit import entry, inline, inline_sum, kernel
+from auglm.numerics.jit import inline, inline_sum, kernel
 from auglm.numerics.special import log
 
 TIER = np.dtype([(name, np.uint32) for name in ("first", "size", "start", "depth", "factor")])
@@ -180,7 +180,7 @@ def solve_transposed(pattern: Pattern, L: np.ndarray, x: np.ndarray) -> None:
         _scale(x[tier.first :], L[tier.start :], tier.size)
 
 
-@entry
+@kernel
 def multiply_transposed(pattern: Pattern, L: np.ndarray, x: np.ndarray, out: np.ndarray) -> None:
     """out = Lᵀ x."""
     for j in range(len(x)):

@@ -5,7 +5,7 @@ import logging
 import time
 from collections.abc import Callable
 from contextlib import suppress
-from functools import cache, partial
+from functools import cache
 from pathlib import Path
 from types import FunctionType
 from typing import Any, cast
@@ -58,10 +58,6 @@ class Kernel(CPUDispatcher):
             return super().compile(sig)
         finally:
             Kernel.seconds_compiling = before + time.perf_counter() - start
-
-    def bind(self, *args: object) -> Callable[[], Any]:
-        """This kernel with its arguments fixed."""
-        return partial(self, *args)
 
 
 class _Notice(event.Listener):
