@@ -3,9 +3,9 @@
 import numpy as np
 import pandas as pd
 import pytest
-from monte_carlo import assert_follows, by_chain
+from monte_carlo import TOLERANCE, assert_follows, by_chain, distance, standard_error
 from scipy import stats
-from scipy.special import log_expit, log_ndtr, logsumexp, xlog1py, xlogy
+from scipy.special import log_expit, log_ndtr, logsumexp, softmax, xlog1py, xlogy
 
 from auglm import Model, Prior
 
@@ -182,3 +182,39 @@ def test_more_columns_than_rows():
     sigma = np.geomspace(1e-4, 20, 1000)
     marginal = [stats.multivariate_normal.logpdf(y, cov=0.09 * Z @ Z.T + s**2 * np.eye(6)) for s in sigma]
     assert_follows(by_chain(draws, "sigma"), sigma, marginal - sigma)
+
+
+def assert_share(hits, share):
+    """The draws give a mode its known share, which is not a small one."""
+    assert 0.05 < share < 0.95
+    assert standard_error(1.0 * hits) < 0.025
+    assert distance(1.0 * hits, share) < TOLERANCE
+
+
+@pytest.mark.parametrize(("n", "slope"), [(120, 1.9), (20, 11.0)])
+def test_a_narrow_student_prior_that_the_data_contradict(n, slope):
+    rng = np.random.default_rng(n)
+    x, noise = np.linalg.qr(rng.normal(size=(n, 2)))[0].T * np.sqrt(n)
+    y, priors = slope * x + 3 * noise, {"x": Prior("StudentT", nu=4, sigma=0.01), "sigma": Prior("LogNormal", sigma=5)}
+    draws = draws_of("y ~ 0 + x", {"x": x, "y": y}, "gaussian", priors=priors)
+    beta, log_sigma = 0.01 * np.sinh(np.linspace(-7, 9, 3001)), np.linspace(0, 4, 801)[:, None]
+    joint = -n * log_sigma - n * (9 + (beta - slope) ** 2) / (2 * np.exp(2 * log_sigma)) - log_sigma**2 / 50
+    weights = softmax(logsumexp(joint, axis=0) + stats.t.logpdf(beta, 4, scale=0.01) + np.log(np.gradient(beta)))
+    assert_share(by_chain(draws, "x") > 0.5, weights[beta > 0.5].sum())
+
+
+def test_two_predictors_that_vie_to_escape_a_narrow_student_prior():
+    rng = np.random.default_rng(0)
+    common, apart, noise = np.linalg.qr(rng.normal(size=(200, 3)))[0].T * np.sqrt(200)
+    data = {"a": common + 0.05 * apart, "b": common - 0.05 * apart, "y": 3 * common + noise}
+    draws = draws_of("y ~ 0 + a + b", data, "gaussian", priors={"slopes": Prior("StudentT", nu=3, sigma=0.01)})
+    assert_share(by_chain(draws, "a") > by_chain(draws, "b"), 0.5)  # by symmetry
+
+
+def test_two_modes_of_a_logit():
+    x = np.linspace(-2, 2, 400)
+    y = np.random.default_rng(0).random(400) < 1 / (1 + np.exp(-0.52 * x))
+    draws = draws_of("y ~ 0 + x", {"x": x, "y": y}, "bernoulli", priors={"x": Prior("StudentT", nu=4, sigma=0.002)})
+    beta = 0.002 * np.sinh(np.linspace(-7, 9, 3001))
+    log_density = log_expit(np.outer(beta, (2 * y - 1) * x)).sum(-1) + stats.t.logpdf(beta, 4, scale=0.002)
+    assert_share(by_chain(draws, "x") > 0.1, softmax(log_density + np.log(np.gradient(beta)))[beta > 0.1].sum())

@@ -1,6 +1,7 @@
 """Seeds, settings, warnings, interruption and compilation."""
 
 import _thread
+import gc
 import os
 import shutil
 import subprocess
@@ -20,8 +21,7 @@ from auglm.engines import threads
 from auglm.engines.layout import partition
 from auglm.engines.pack import pack
 from auglm.engines.sampler import Sampler
-from auglm.kernels.gibbs import run_gibbs
-from auglm.kernels.split_hmc import run_split_hmc
+from auglm.numerics.jit import Kernel
 
 CARD = Model("y ~ z + (z3 | group)", auglm.datasets.load("card"), "bernoulli")
 PROBIT = Model("y ~ z + I(z**2)", auglm.datasets.load("quadratic_probit"), "bernoulli", "probit")
@@ -127,10 +127,12 @@ def test_the_progress_bar_shows_only_on_slow_fits(capsys, monkeypatch):
 @quiet
 def test_a_new_formula_compiles_nothing():
     _, frame = simulated("bernoulli")
+    compiled = set()
     for right in ("1", "0 + (1 | g)", "x * w", "x + (x + w | g)", "x + (x || g) + (1 | I(x > 0))"):
         for sampler in ("gibbs", "split_hmc"):
             Model(f"y ~ {right}", frame, "bernoulli").fit(5, 30, sampler=sampler)
-    assert len(run_gibbs.signatures) == len(run_split_hmc.signatures) == 1
+        compiled.add(sum(len(x.signatures) for x in gc.get_objects() if type(x) is Kernel))
+    assert len(compiled) == 1
 
 
 def test_large_crossed_factors_take_turns_and_reach_the_same_posterior(monkeypatch):

@@ -13,12 +13,11 @@ from auglm.engines.gibbs_block import GibbsBlock
 from auglm.engines.layout import Factors, lay_out
 from auglm.engines.pack import pack
 from auglm.engines.pymc_graphs import constrain, initial_point
-from auglm.kernels.columns import TILE
 from auglm.kernels.core import Rows, condition, linear_term
+from auglm.kernels.density import B, U, log_joint, whiten
 from auglm.kernels.gibbs import log_marginal
-from auglm.kernels.split_hmc import B, Tile, U, log_joint
+from auglm.kernels.likelihood import Tile
 from auglm.kernels.trace import Trace
-from auglm.numerics.cholesky import multiply_transposed
 from auglm.spec.families import FAMILIES
 from auglm.spec.pymc_probit import ProbitBinomial
 from auglm.step.coordinates import Coordinates
@@ -42,15 +41,14 @@ def compiled_density(system, position):
     A = np.zeros(pattern.entries)
     A[pattern.trunk["start"]] = 1  # any approximation will do
     core = layout.new_core(A, student_weight=0)
-    of_theta = condition(core, position[layout.theta_index], 1.0)
-    point = np.zeros((3, layout.size))
-    multiply_transposed(pattern, core.L, b, point[U])
-    point[U] -= core.c
-    tile = Tile(np.empty((m, TILE)), np.empty(TILE), np.empty((m, TILE)))
-    of_b = log_joint(system.likelihood, Rows(system.y, system.offset, layout.W), core, tile, point, False)
+    condition(core, position[layout.theta_index], 1.0)
+    point = np.tile(b, (3, 1))
+    whiten(pattern, core.L, core.c, point)
+    rows = Rows(system.y, system.offset, layout.W)
+    of_u = log_joint(system.likelihood, rows, core, Tile.for_predictors(m), point)
     np.testing.assert_allclose(point[B], b, atol=1e-9)
     log_det = -np.log(core.L[pattern.trunk["start"]]).sum()  # the diagonal is stored inverted
-    return of_theta + of_b + log_det + student_terms(layout, b)
+    return of_u + log_det + student_terms(layout, b)
 
 
 def pymc_density(model, packed, positions):
@@ -152,7 +150,8 @@ def test_the_conjugate_marginal_is_pymcs_density_with_b_integrated_out(family):
         marginal = from_python(core, state, position[layout.theta_index])
         transposed = np.zeros((layout.size, layout.size))
         for unit, row in zip(np.eye(layout.size), transposed, strict=True):
-            multiply_transposed(layout.pattern, core.L, unit, row)
+            whiten(layout.pattern, core.L, 0 * unit, point := np.tile(unit, (3, 1)))
+            row[:] = point[U]
         compiled.append(marginal + np.log(transposed.diagonal()).sum())
         position[layout.index[: layout.size]] = np.linalg.solve(transposed.T, core.c)
     assert np.ptp(pymc_density(model, packed, positions) - compiled) < 1e-6

@@ -6,11 +6,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from auglm.engines.heavy_tails import find_leaps
 from auglm.engines.layout import Layout
 from auglm.engines.proposal import ProposalTuning
 from auglm.engines.system import System
 from auglm.kernels.columns import TILE, gram, predict
-from auglm.kernels.core import Rows
+from auglm.kernels.core import Core, Rows
+from auglm.kernels.student import LEAP, Tails
 from auglm.kernels.theta import Proposal
 from auglm.kernels.trace import Trace
 from auglm.numerics.variates import Rng
@@ -21,7 +23,9 @@ class Visit(NamedTuple):
 
     run: Callable[[], int]
     """Update the block given the rest of the position; returns the number of draws finished."""
+    core: Core
     proposal: Proposal
+    tails: Tails | None
     state: Any
 
 
@@ -29,6 +33,7 @@ class Block:
     def __init__(self, system: System, layout: Layout, offset: np.ndarray) -> None:
         self.system, self.layout, self.offset = system, layout, offset
         self.proposal = ProposalTuning.random_walk(len(layout.theta_index))
+        self.leaps, self.stretches = np.empty(0, LEAP), np.empty((0, 2, len(layout.priors.gaussian) + 1))
 
     def open(self, rng: Rng, trace: Trace, rate: float) -> Visit:
         raise NotImplementedError
@@ -43,6 +48,12 @@ class Block:
         if len(self.layout.theta_index):
             jumps, tried = np.sum([visit.state.tally for visit in visits], axis=0)
             self.proposal = self.proposal.learn([visit.proposal for visit in visits], jumps, tried)
+        if tails := (last := visits[-1]).tails:
+            self.leaps = find_leaps(self.system, self.layout, last.core, last.state.theta, tails.weights)
+
+    def new_tails(self) -> Tails | None:
+        count = len(self.layout.priors.student)
+        return Tails(np.ones(count), np.ones(count), self.leaps, self.stretches) if count else None
 
     def rows_given(self, position: np.ndarray) -> tuple[Rows, Callable[[], None]]:
         """The rows, and a call that puts the other blocks' current terms into their offset."""

@@ -38,7 +38,7 @@ class GibbsBlock(Block):
     def open(self, rng: Rng, trace: Trace, rate: float) -> Visit:
         layout, system = self.layout, self.system
         rows, update_offset = self.rows_given(trace.position)
-        core, proposal = layout.new_core(self.A.copy()), self.proposal.open(rate)
+        core, proposal, tails = layout.new_core(self.A.copy()), self.proposal.open(rate), self.new_tails()
         state = GibbsState(
             b=np.zeros(layout.size),
             theta=np.zeros(len(layout.theta_index)),
@@ -53,7 +53,7 @@ class GibbsBlock(Block):
             omega_varies=self.omega_varies,
             conjugate=system.conjugate,
         )
-        sweeps = partial(run_gibbs, rng, self.scheme.compiled, rows, core, proposal, state, trace)
+        sweeps = partial(run_gibbs, rng, self.scheme.compiled, rows, core, proposal, tails, state, trace)
         update_h = partial(linear_term, rows, state.omega, state.kappa, state.tile, core.h)
 
         def run() -> int:
@@ -62,7 +62,7 @@ class GibbsBlock(Block):
                 state.squares[0] = update_h()
             return sweeps()
 
-        return Visit(run, proposal, state)
+        return Visit(run, core, proposal, tails, state)
 
     def latent(self, visit: Visit) -> np.ndarray:
         """The truncated normals or Pólya-gamma weights of the last sweep."""

@@ -13,25 +13,26 @@ from auglm.engines.system import System
 from auglm.kernels.columns import TILE
 from auglm.kernels.core import Core, Rows, condition, linear_term
 from auglm.kernels.density import B, U, log_joint, whiten
-from auglm.kernels.guide import ANCHOR, Guide, condition_guided
+from auglm.kernels.guide import ANCHOR, Guide, follow
 from auglm.kernels.independence import Queue
 from auglm.kernels.likelihood import Tile
 from auglm.kernels.split_hmc import MOST_STEPS, HmcState, run_split_hmc
 from auglm.kernels.trace import Trace
 from auglm.numerics.variates import Rng
 
-QUARTER_TURN = math.pi / 2
+USUAL_ANGLE = 1.2 * math.pi / 2
+"""A little over a quarter turn: the overshoot makes up for the draws that a rejection repeats."""
 _QUEUE = 32
 
 
 class HmcBlock(Block):
     def __init__(self, system: System, predictors: list[int], factors: Factors) -> None:
         super().__init__(system, lay_out(system, predictors, factors), system.offset)
-        self.step, self.angle = 1.0, QUARTER_TURN
+        self.step, self.angle = 1.0, USUAL_ANGLE
         # Rejections fall mostly in the tails. With groups, u mixes faster than theta anyway, so steps may be bolder.
         # Against a bound, a trajectory may also end outside, which only very short steps would prevent.
-        self.target = 0.85 if len(self.layout.theta_index) or system.family.is_bounded else 0.93
-        self.predictors, self.stretches = predictors, np.empty((0, 2, len(self.layout.priors.gaussian) + 1))
+        self.target = 0.85 if system.family.is_bounded else 0.9 if len(self.layout.theta_index) else 0.93
+        self.coefficients = [c for c in system.coefficients if c.predictor in predictors]
         self.queued = _QUEUE * self._may_be_gaussian()
         """How many independent proposals are weighed at once; none once warm-up has seen too many rejected."""
 
@@ -43,7 +44,7 @@ class HmcBlock(Block):
 
     @property
     def is_nearly_gaussian(self) -> bool:
-        return bool(self.queued) or self.step >= 1.5 * QUARTER_TURN
+        return bool(self.queued) or self.step >= 1.25 * USUAL_ANGLE
 
     @property
     def cost(self) -> float:
@@ -96,7 +97,7 @@ class HmcBlock(Block):
 
     def open(self, rng: Rng, trace: Trace, rate: float) -> Visit:
         rows, guide, core, update = self.given(trace.position)
-        proposal, size = self.proposal.open(rate), self.layout.size
+        proposal, tails, size = self.proposal.open(rate), self.new_tails(), self.layout.size
         state = HmcState(
             guide=guide,
             point=np.zeros((3, size)),
@@ -109,16 +110,15 @@ class HmcBlock(Block):
             angle=self.angle,
             target=self.target,
             bounded=self.system.family.is_bounded,
-            stretches=self.stretches,
             queue=Queue(np.empty((self.queued, 3, size)), np.empty(self.queued)),
         )
-        transitions = partial(run_split_hmc, rng, self.system.likelihood, rows, core, proposal, state, trace)
+        transitions = partial(run_split_hmc, rng, self.system.likelihood, rows, core, proposal, tails, state, trace)
 
         def run() -> int:
             update()
             return transitions()
 
-        return Visit(run, proposal, state)
+        return Visit(run, core, proposal, tails, state)
 
     def learn(self, visits: list[Visit]) -> None:
         super().learn(visits)
@@ -138,11 +138,12 @@ class Whitened:
         self.take_theta(position)
 
     def take_theta(self, position: np.ndarray) -> None:
-        condition_guided(self.guide, self.core, position[self.block.layout.theta_index])
+        follow(self.guide, theta := position[self.block.layout.theta_index], self.core.A, self.core.h)
+        condition(self.core, theta, 1.0)
 
     def u_of(self, position: np.ndarray) -> np.ndarray:
         self.point[B] = position[self.b_index]
-        whiten(self.core, self.point)
+        whiten(self.core.pattern, self.core.L, self.core.c, self.point)
         return self.point[U].copy()
 
     def log_density(self, u: np.ndarray) -> float:

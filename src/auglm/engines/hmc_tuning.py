@@ -4,26 +4,12 @@ import copy
 import math
 
 import numpy as np
-from scipy.linalg import block_diag
 
 from auglm.engines.approximation import approximate
-from auglm.engines.hmc_block import QUARTER_TURN, HmcBlock, Whitened
+from auglm.engines.hmc_block import USUAL_ANGLE, HmcBlock, Whitened
 from auglm.kernels.guide import ANCHOR, Guide
 
 _ANCHOR_ROUNDS = 3
-
-
-def find_heavy_tails(block: HmcBlock, positions: np.ndarray) -> None:
-    """Stretch each Student-t coefficient whose draws spread about as widely as its prior, or more."""
-    layout = block.layout
-    student, p = layout.priors.student, len(layout.priors.gaussian)
-    if not len(student):
-        return
-    own = [c for c in block.system.coefficients if c.predictor in block.predictors]
-    inverse = np.linalg.inv(block_diag(*(np.eye(c.size) if c.basis is None else c.basis for c in own)))
-    directions = np.pad((inverse @ np.linalg.pinv(student[:, :p] @ inverse)).T, [(0, 0), (0, 1)])
-    z = positions[:, layout.index[layout.size - p : layout.size]] @ student[:, :p].T
-    block.stretches = np.stack([student[:, : p + 1], directions], axis=1)[z.std(axis=0) > 0.7].copy()
 
 
 def match_spread(block: HmcBlock, positions: np.ndarray) -> None:
@@ -32,19 +18,17 @@ def match_spread(block: HmcBlock, positions: np.ndarray) -> None:
     n, p = len(positions), block.layout.size
     if len(block.layout.priors.effects) or n < 12 * p:
         return
-    b, upper, Lt = positions[:, block.layout.index[:p]], np.tri(p, dtype=bool).T, np.zeros((p, p))
-    Lt[upper] = Whitened(block, positions[0]).core.L
-    Lt.flat[:: p + 1] = 1 / Lt.diagonal()
+    b, Lt = positions[:, block.layout.index[:p]], block.layout.coefficient_root(Whitened(block, positions[0]).core)
     u = (b - (mean := b.mean(axis=0))) @ Lt.T
     variances, directions = np.linalg.eigh(u.T @ u / (n - 1))
     noise = math.sqrt(3 * p / n)  # how far the extreme sds of a sample stray by chance
     if (narrow := (variances > 1e-12) & (variances < 0.6 * (1 - noise) ** 2)).any():
         missing = directions[:, narrow].T @ Lt * np.sqrt(1 / variances[narrow] - 1)[:, None]
-        block.guide.A[0] += (missing.T @ missing)[upper]
+        block.guide.A[0] += (missing.T @ missing)[np.triu_indices(p)]
         for h in (block.guide.h[0], block.h_beyond_rows):
             h += missing.T @ (missing @ mean)
     turns = math.sqrt(variances[-1]) / (1 + noise / 2)
-    block.angle = QUARTER_TURN * min(max(turns, 1), 2 if len(block.stretches) else 6)
+    block.angle = USUAL_ANGLE * min(max(turns, 1), 2 if len(block.stretches) else 6)
 
 
 def anchor(block: HmcBlock, positions: np.ndarray, sample: np.ndarray) -> None:

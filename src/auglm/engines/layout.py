@@ -10,6 +10,7 @@ from auglm.engines.system import Coefficients, Effects, System
 from auglm.kernels.columns import COLUMN, Columns
 from auglm.kernels.core import Core
 from auglm.kernels.prior import EFFECTS, Priors
+from auglm.kernels.student import set_coefficient_prior
 from auglm.numerics.cholesky import Pattern
 
 _CHEAP = 2e5  # multiplications that any factorisation may take, however few the rows
@@ -57,12 +58,19 @@ class Layout:
         return float(tiers["size"] @ (tiers["depth"] + 4.0) ** 2 / 2)
 
     def new_core(self, A: np.ndarray, student_weight: float = 1.0) -> Core:
-        student, p = self.priors.student, len(self.priors.gaussian)
-        P = self.priors.gaussian.copy()
+        gaussian, student = self.priors[:2]
+        P, (h, c) = gaussian.copy(), np.zeros((2, self.size))
         if len(student):
-            P += student_weight * student[:, :p].T @ student[:, : p + 1]
-        h, c = np.zeros(self.size), np.zeros(self.size)
+            set_coefficient_prior(gaussian, student, np.full(len(student), float(student_weight)), P)
         return Core(self.pattern, self.priors, A, h, P, self.Lambda.copy(), np.empty_like(A), c, np.zeros(1))
+
+    def coefficient_root(self, core: Core) -> np.ndarray:
+        """The coefficients' corner of Lᵀ, which is a root of their precision with the effects integrated out."""
+        p = len(core.P)
+        root = np.zeros((p, p))
+        root[np.tri(p, dtype=bool).T] = core.L[len(core.L) - p * (p + 1) // 2 :]
+        root.flat[:: p + 1] = 1 / root.diagonal()
+        return root
 
 
 def _holders(system: System, inner: int, outer: int) -> np.ndarray:

@@ -8,7 +8,7 @@ from auglm.kernels.theta import ENTRY, Proposal
 
 _POWERS = np.linspace(-0.95, 0.95, 20)  # zero is left out, since the map divides by the power
 _LOGISTIC_SCALE = 0.66  # 0.55 would match the sd; a chain sticks where the proposal is too thin
-_WALK = 0.15
+_WALK = 0.08
 _LEAST_DRAWS = 40
 
 
@@ -39,7 +39,7 @@ class ProposalTuning:
             return replace(self, entries=entries)
         accepted = max(jumps / tried, 0.01)
         redrawn = (1 + (d - 1) * self.share) / d
-        moves = min(round(1.8 / (accepted * redrawn)), 4 * d + 4)
+        moves = 1 if d == 1 and accepted > 0.72 else min(round(1.8 / (accepted * redrawn)), 4 * d + 4)
         return replace(self, entries=entries, moves=moves, share=min(1.0, self.share * np.clip(accepted / 0.3, 0.5, 2)))
 
     def fit(self, theta: np.ndarray) -> "ProposalTuning":
@@ -58,4 +58,5 @@ class ProposalTuning:
         doubt = d / (d + n / 2)
         covariance = (1 - doubt) * covariance + np.diag(doubt * np.diag(covariance) + (0.02 * entries["step"]) ** 2)
         root = np.ascontiguousarray(_LOGISTIC_SCALE * np.linalg.cholesky(covariance))
-        return replace(self, entries=entries, root=root, walk=_WALK)
+        moves = 1 if self.walk == 1 and d == 1 else self.moves  # until `learn` has seen the proposal at work
+        return replace(self, entries=entries, root=root, walk=_WALK, moves=moves)

@@ -8,9 +8,10 @@ import numpy as np
 from auglm.engines.approximation import approximate
 from auglm.engines.block import Block, Visit
 from auglm.engines.gibbs_block import GibbsBlock
+from auglm.engines.heavy_tails import find_stretches
 from auglm.engines.hmc_block import HmcBlock
 from auglm.engines.hmc_start import climb, scatter
-from auglm.engines.hmc_tuning import anchor, find_heavy_tails, match_spread
+from auglm.engines.hmc_tuning import anchor, match_spread
 from auglm.engines.layout import partition
 from auglm.engines.refusals import refuse_too_many_curvatures, refuse_vanishing_noise
 from auglm.engines.system import System
@@ -100,7 +101,8 @@ class Sampler:
         """Fit the proposals and the approximation to warm-up draws, shaped (draw, parameter)."""
         self.refit_proposals(positions)
         for block in self.hmc:
-            find_heavy_tails(block, positions)
+            if len(block.layout.priors.student):
+                block.stretches = find_stretches(block.layout, block.coefficients, positions)
         if any(self.system.effects or not block.is_nearly_gaussian for block in self.hmc):
             self._guide(sample := np.ascontiguousarray(positions[:: -(-len(positions) // _MOST_EXPANSIONS)]))
             for block in self.hmc:

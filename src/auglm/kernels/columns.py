@@ -8,7 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from auglm.numerics.cholesky import Pattern, spacing
-from auglm.numerics.jit import entry, inline_sum, kernel
+from auglm.numerics.jit import entry
+from auglm.numerics.vectors import add_scaled, dot, set_scaled
 
 TILE = 2048
 """Rows are handled this many at a time, so that they stay in the processor's cache between passes."""
@@ -25,27 +26,11 @@ class Columns(NamedTuple):
     """One `COLUMN` each, in the order of b. A predictor's coefficients are adjacent, here, in `values` and in b."""
 
 
-@inline_sum
-def dot(x: np.ndarray, y: np.ndarray, size: int) -> float:
-    total = 0.0
-    for i in range(size):
-        total += x[i] * y[i]
-    return total
-
-
-@kernel
-def add_scaled(weight: float, x: np.ndarray, out: np.ndarray, size: int) -> None:
-    for i in range(size):
-        out[i] += weight * x[i]
-
-
 @entry
 def predict(W: Columns, b: np.ndarray, offset: np.ndarray, first: int, size: int, eta: np.ndarray) -> None:
     """eta[:, :size] = offset + W b, for the rows from `first` on."""
     for m in range(len(eta)):
-        start = offset[m, first:]
-        for i in range(size):
-            eta[m, i] = start[i]
+        set_scaled(1.0, offset[m, first:], eta[m], size)
     j = 0
     while j < len(W.table):
         column = W.table[j]
@@ -62,9 +47,7 @@ def predict(W: Columns, b: np.ndarray, offset: np.ndarray, first: int, size: int
                 out[i] += x[i] * b0 + x1[i] * b1 + x2[i] * b2 + x3[i] * b3
             j += 3
         else:
-            coefficient = b[at]
-            for i in range(size):
-                out[i] += x[i] * coefficient
+            add_scaled(b[at], x, out, size)
         j += 1
 
 
@@ -100,7 +83,11 @@ def gram(W: Columns, omega: np.ndarray, pattern: Pattern, weighted: np.ndarray, 
                     for i in range(size):
                         weighted[i] = w[i] * x[i]
                 x = W.values[right.values, first:]
-                origin, tier, gap = pattern.origin[left.first :], pattern.tier[right.first :], spacing(pattern, left.first)
+                origin, tier, gap = (
+                    pattern.origin[left.first :],
+                    pattern.tier[right.first :],
+                    spacing(pattern, left.first),
+                )
                 if not left.stride:
                     A[origin[0] + tier[0]] += dot(weighted, x, size)
                 elif tier[0] < len(pattern.branches) or not right.stride:

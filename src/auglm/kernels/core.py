@@ -14,6 +14,7 @@ from auglm.kernels.columns import TILE, Columns, add_transposed
 from auglm.kernels.prior import Priors, scalar_log_prior, set_effects_precision
 from auglm.numerics.cholesky import Pattern, factorise, solve, solve_transposed, spacing
 from auglm.numerics.jit import entry, inline, section
+from auglm.numerics.vectors import dot, set_scaled
 
 
 class Rows(NamedTuple):
@@ -46,15 +47,13 @@ def linear_term(rows: Rows, omega: np.ndarray, kappa: np.ndarray, residual: np.n
     for first in range(0, n, TILE):
         size = min(TILE, n - first)
         for m in range(len(kappa)):
-            r, start = residual[m], kappa[m, first:]
-            for i in range(size):
-                r[i] = start[i]
+            r = residual[m]
+            set_scaled(1.0, kappa[m, first:], r, size)
             for k in range(len(kappa)):
                 weight, offset = omega[m, k, first:], rows.offset[k, first:]
                 for i in range(size):
                     r[i] -= weight[i] * offset[i]
-            for i in range(size):
-                squares += r[i] * r[i]
+            squares += dot(r, r, size)
         add_transposed(rows.W, residual, first, size, h)
     return squares
 
@@ -67,8 +66,7 @@ def condition(core: Core, theta: np.ndarray, tau: float) -> float:
     with b integrated out.
     """
     priors, pattern, L, P = core.priors, core.pattern, core.L, core.P
-    for t in range(len(L)):
-        L[t] = tau * core.A[t]
+    set_scaled(tau, core.A, L, len(L))
     total = 0.0
     for j in range(len(theta)):
         total += scalar_log_prior(priors.theta[j], theta[j])[0]
@@ -95,8 +93,7 @@ def condition(core: Core, theta: np.ndarray, tau: float) -> float:
 def recentre(core: Core, tau: float) -> None:
     """Set c after h has changed."""
     c, p = core.c, len(core.P)
-    for j in range(len(c)):
-        c[j] = tau * core.h[j]
+    set_scaled(tau, core.h, c, len(c))
     for a in range(p):
         c[len(c) - p + a] += core.P[a, p]
     solve(core.pattern, core.L, c)

@@ -6,18 +6,18 @@ from auglm.kernels.columns import TILE, add_transposed, predict
 from auglm.kernels.core import Core, Rows, colour
 from auglm.kernels.likelihood import Likelihood, Tile
 from auglm.kernels.prior import log_prior
-from auglm.numerics.cholesky import multiply_transposed, solve
-from auglm.numerics.jit import entry, inline, inline_sum
+from auglm.numerics.cholesky import Pattern, multiply_transposed, solve
+from auglm.numerics.jit import entry, inline_sum, kernel
+from auglm.numerics.vectors import add_scaled, set_scaled
 
 U, B, FORCE = range(3)
 """The rows of a point: u, the b that it stands for, and the gradient in u of what the approximation leaves out."""
 
 
-@inline
+@kernel
 def copy_point(source: np.ndarray, target: np.ndarray) -> None:
     for row in range(3):
-        for j in range(source.shape[1]):
-            target[row, j] = source[row, j]
+        set_scaled(1.0, source[row], target[row], source.shape[1])
 
 
 @inline_sum
@@ -42,14 +42,12 @@ def log_joint(likelihood: Likelihood, rows: Rows, core: Core, tile: Tile, point:
         total += log_likelihood(likelihood, rows, b, first, size, tile)
         add_transposed(rows.W, tile.score, first, size, force)
     solve(core.pattern, core.L, force)
-    for j in range(len(u)):
-        force[j] += u[j]
+    add_scaled(1.0, u, force, len(u))
     return total
 
 
 @entry
-def whiten(core: Core, point: np.ndarray) -> None:
+def whiten(pattern: Pattern, L: np.ndarray, c: np.ndarray, point: np.ndarray) -> None:
     """u = Lᵀ b - c."""
-    multiply_transposed(core.pattern, core.L, point[B], point[U])
-    for j in range(point.shape[1]):
-        point[U, j] -= core.c[j]
+    multiply_transposed(pattern, L, point[B], point[U])
+    add_scaled(-1.0, c, point[U], len(c))

@@ -2,12 +2,17 @@
 
 import numpy as np
 
-from auglm.kernels.columns import TILE, add_scaled, predict
+from auglm.kernels.columns import TILE, predict
 from auglm.kernels.core import Rows
 from auglm.kernels.likelihood import Likelihood, Tile
-from auglm.numerics.jit import entry
+from auglm.numerics.jit import entry, inline
+from auglm.numerics.vectors import add_scaled
 
-_ONES = np.ones(TILE)
+
+@inline
+def _shift(x: np.ndarray, by: float, size: int) -> None:
+    for i in range(size):
+        x[i] += by
 
 
 @entry
@@ -29,9 +34,9 @@ def expand(
             for m in range(len(eta)):
                 add_scaled(weight, tile.eta[m], eta[m, first:], size)
                 add_scaled(weight, tile.score[m], score[m, first:], size)
-                add_scaled(nudges[m], _ONES, tile.eta[m], size)
+                _shift(tile.eta[m], nudges[m], size)
                 likelihood(rows.y, first, size, tile.eta, tile.log_p, nudged)
-                add_scaled(-nudges[m], _ONES, tile.eta[m], size)
+                _shift(tile.eta[m], -nudges[m], size)
                 for k in range(len(eta)):
                     add_scaled(-1.0, tile.score[k], nudged[k], size)
                     add_scaled(-weight / nudges[m], nudged[k], omega[m, k, first:], size)

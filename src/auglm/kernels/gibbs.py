@@ -6,13 +6,14 @@ from typing import NamedTuple
 import numpy as np
 
 from auglm.kernels.augment import Augment
-from auglm.kernels.columns import dot, gram, predict
+from auglm.kernels.columns import gram, predict
 from auglm.kernels.core import Core, Rows, colour, condition, linear_term, recentre
-from auglm.kernels.prior import draw_student_weights
-from auglm.kernels.theta import Proposal, judge, propose
+from auglm.kernels.student import Tails, draw_weights, propose_leap, set_coefficient_prior
+from auglm.kernels.theta import Proposal, acceptance, judge, propose
 from auglm.kernels.trace import Trace, load, store
 from auglm.numerics.jit import entry, section
-from auglm.numerics.variates import Rng, normal
+from auglm.numerics.variates import Rng, normal, uniform
+from auglm.numerics.vectors import dot, set_scaled
 
 MOST_SQUARES = 1e15
 """Σ (y - offset)²/sigma² cancels against c'c. Beyond this, rounding would decide the result, so sigma is rejected."""
@@ -37,13 +38,17 @@ class GibbsState(NamedTuple):
 
 
 @section
-def sweep(rng: Rng, augment: Augment, rows: Rows, core: Core, proposal: Proposal, state: GibbsState) -> None:
+def sweep(
+    rng: Rng, augment: Augment, rows: Rows, core: Core, proposal: Proposal, tails: Tails | None, state: GibbsState
+) -> None:
     """One pass over the conditionals. theta is drawn with b integrated out, so the last two draw both jointly."""
     if not state.conjugate:
         draw_latents(rng, augment, rows, core, state)
-    if len(core.priors.student):
-        draw_student_weights(rng, core.priors, state.b, core.P)
-    if state.omega_varies or len(state.theta) or len(core.priors.student):
+    if tails is not None:
+        draw_weights(rng, core.priors, state.b, tails, core.P)
+        if len(tails.leaps):
+            leap(rng, core, proposal.candidate, tails, state)
+    if state.omega_varies or len(state.theta) or tails is not None:
         draw_theta(rng, core, proposal, state)
     else:
         recentre(core, 1.0)
@@ -69,6 +74,20 @@ def log_marginal(core: Core, state: GibbsState, theta: np.ndarray) -> float:
         squares = tau * state.squares[0]
         noise = -state.eta.shape[1] * theta[-1] - 0.5 * squares if squares < MOST_SQUARES else np.nan
     return noise + condition(core, theta, tau) + 0.5 * dot(core.c, core.c, len(core.c))
+
+
+@section
+def leap(rng: Rng, core: Core, candidate: np.ndarray, tails: Tails, state: GibbsState) -> None:
+    """(lambda, sigma) | omega, kappa, by a Metropolis move between modes, with b integrated out."""
+    current = log_marginal(core, state, state.theta)
+    log_ratio, log_sigma = propose_leap(rng, core.priors, tails, core.P)
+    set_scaled(1.0, state.theta, candidate, len(candidate))
+    if state.conjugate:
+        candidate[-1] += log_sigma
+    if uniform(rng) < acceptance(log_marginal(core, state, candidate) - current + log_ratio):
+        set_scaled(1.0, candidate, state.theta, len(candidate))
+    else:
+        set_coefficient_prior(core.priors.gaussian, core.priors.student, tails.weights, core.P)
 
 
 @section
@@ -98,7 +117,14 @@ def draw_b(rng: Rng, core: Core, b: np.ndarray) -> None:
 
 @entry
 def run_gibbs(
-    rng: Rng, augment: Augment, rows: Rows, core: Core, proposal: Proposal, state: GibbsState, trace: Trace
+    rng: Rng,
+    augment: Augment,
+    rows: Rows,
+    core: Core,
+    proposal: Proposal,
+    tails: Tails | None,
+    state: GibbsState,
+    trace: Trace,
 ) -> int:
     """Fill `trace.draws`, and return how many were finished."""
     load(trace, state.b, state.theta)
@@ -108,6 +134,6 @@ def run_gibbs(
         for _ in range(trace.repeats):
             if trace.stop[0]:
                 return draw
-            sweep(rng, augment, rows, core, proposal, state)
+            sweep(rng, augment, rows, core, proposal, tails, state)
         store(trace, state.b, state.theta, draw)
     return len(trace.draws)

@@ -10,9 +10,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from auglm.kernels.columns import add_scaled
 from auglm.kernels.core import Core, condition
-from auglm.numerics.jit import entry, inline
+from auglm.numerics.jit import entry, inline, section
+from auglm.numerics.vectors import add_scaled, set_scaled
 
 ANCHOR = np.dtype([("entry", np.int64), ("centre", float), ("sd", float)])
 """The approximation was made where exp(theta[entry]) is `sd`. The central one has `centre` there."""
@@ -31,18 +31,21 @@ def _share(anchor: np.record, theta: np.ndarray) -> float:
 
 
 @entry
-def condition_guided(guide: Guide, core: Core, theta: np.ndarray) -> float:
-    """`condition`, with A and h for this theta. The shares sum to at most one, which keeps Q positive definite."""
-    for t in range(len(core.A)):
-        core.A[t] = guide.A[0, t]
-    for j in range(len(core.h)):
-        core.h[j] = guide.h[0, j]
+def follow(guide: Guide, theta: np.ndarray, A: np.ndarray, h: np.ndarray) -> None:
+    """Set A and h for this theta. The shares sum to at most one, which keeps Q positive definite."""
+    set_scaled(1.0, guide.A[0], A, len(A))
+    set_scaled(1.0, guide.h[0], h, len(h))
     total = 0.0
     for k in range(len(guide.anchors)):
         total += _share(guide.anchors[k], theta)
     for k in range(len(guide.anchors)):
         share = _share(guide.anchors[k], theta) / max(total, 1.0)
         if share > 0:
-            add_scaled(share, guide.A[k + 1], core.A, len(core.A))
-            add_scaled(share, guide.h[k + 1], core.h, len(core.h))
+            add_scaled(share, guide.A[k + 1], A, len(A))
+            add_scaled(share, guide.h[k + 1], h, len(h))
+
+
+@section
+def condition_guided(guide: Guide, core: Core, theta: np.ndarray) -> float:
+    follow(guide, theta, core.A, core.h)
     return condition(core, theta, 1.0)

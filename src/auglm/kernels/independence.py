@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from auglm.kernels.columns import dot
 from auglm.kernels.core import Core, Rows, colour
 from auglm.kernels.density import FORCE, B, U, copy_point, log_likelihood
 from auglm.kernels.likelihood import Likelihood, Tile
@@ -15,6 +14,7 @@ from auglm.kernels.prior import log_prior
 from auglm.kernels.theta import acceptance
 from auglm.numerics.jit import section
 from auglm.numerics.variates import Rng, normal, uniform
+from auglm.numerics.vectors import dot
 
 _ROWS = 512  # few enough that a wide design stays in the processor's cache while the queue is weighed
 

@@ -8,9 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from auglm.kernels.columns import dot
 from auglm.numerics.jit import inline, kernel
-from auglm.numerics.variates import Rng, gamma
+from auglm.numerics.vectors import add_scaled, dot
 
 SCALAR_PRIOR = np.dtype([(name, float) for name in ("a", "b", "c", "d", "e", "f", "centre", "precision")])
 """The log-density a x - b exp(c x) - d log(1 + exp(e x + f)) - precision (x - centre)²/2. On the unconstrained
@@ -75,25 +74,6 @@ def set_effects_precision(theta: np.ndarray, k: int, R: np.ndarray, Lambda: np.n
 
 
 @kernel
-def draw_student_weights(rng: Rng, priors: Priors, b: np.ndarray, P: np.ndarray) -> None:
-    """lambda | b ~ Gamma(shape (nu + 1)/2, rate (nu + z²)/2) for each z = r·coefficients - shift.
-
-    Given lambda, z ~ N(0, 1/lambda), which is added to the Gaussian part in P.
-    """
-    p = len(P)
-    for a in range(p):
-        for c in range(p + 1):
-            P[a, c] = priors.gaussian[a, c]
-    for j in range(len(priors.student)):
-        r = priors.student[j]
-        z, nu = dot(r, b[len(b) - p :], p) - r[p], r[p + 1]
-        weight = 2 * gamma(rng, (nu + 1) / 2) / (nu + z * z)
-        for a in range(p):
-            for c in range(p + 1):
-                P[a, c] += weight * r[a] * r[c]
-
-
-@kernel
 def log_prior(priors: Priors, P: np.ndarray, Lambda: np.ndarray, b: np.ndarray, gradient: np.ndarray) -> float:
     """log p(b | theta, lambda), less its normalising constant. Sets `gradient`."""
     p, total = len(P), 0.0
@@ -105,9 +85,7 @@ def log_prior(priors: Priors, P: np.ndarray, Lambda: np.ndarray, b: np.ndarray, 
         for a in range(block.k):
             for c in range(block.k):
                 source, target = b[block.first + c * block.levels :], gradient[block.first + a * block.levels :]
-                precision = Lambda[j, a, c]
-                for level in range(block.levels):
-                    target[level] -= precision * source[level]
+                add_scaled(-Lambda[j, a, c], source, target, block.levels)
     for a in range(p):
         gradient[q + a] = P[a, p] - dot(P[a], b[q:], p)
         total += P[a, p] * b[q + a]

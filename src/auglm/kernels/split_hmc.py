@@ -10,17 +10,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from auglm.kernels.columns import dot
-from auglm.kernels.core import Core, Rows
+from auglm.kernels.core import Core, Rows, condition
 from auglm.kernels.density import FORCE, B, U, copy_point, log_joint, whiten
 from auglm.kernels.guide import Guide, condition_guided
 from auglm.kernels.independence import Queue, fill_queue, offer
 from auglm.kernels.likelihood import Likelihood, Tile
-from auglm.kernels.prior import draw_student_weights
+from auglm.kernels.student import Tails, draw_weights, propose_leap, set_coefficient_prior
 from auglm.kernels.theta import Proposal, acceptance, judge, propose
 from auglm.kernels.trace import Trace, load, store
 from auglm.numerics.jit import entry, section
 from auglm.numerics.variates import Rng, normal, uniform
+from auglm.numerics.vectors import add_scaled, dot
 
 MOST_STEPS = 64
 
@@ -39,9 +39,6 @@ class HmcState(NamedTuple):
     target: float
     """The acceptance rate that the step adapts towards."""
     bounded: bool
-    stretches: np.ndarray
-    """For each coefficient that roams the tail of a Student-t prior, two rows: that prior's [r | shift], and the
-    direction that raises z = r·coefficients - shift by one and leaves the model's other coefficients alone."""
     queue: Queue
     """Empty, unless independent proposals take the place of trajectories."""
 
@@ -78,8 +75,7 @@ def move_u(
             push = -2 * dot(v, force, size) / dot(force, force, size)
         else:
             break
-    for j in range(size):
-        v[j] += kick * force[j]
+    add_scaled(kick, force, v, size)
 
     chance = acceptance(energy + proposed - 0.5 * dot(v, v, size))
     state.step[0] = min(state.step[0] * math.exp(rate * (chance - state.target)), 4 * state.angle)
@@ -90,27 +86,45 @@ def move_u(
 
 
 @section
-def stretch(rng: Rng, likelihood: Likelihood, rows: Rows, core: Core, state: HmcState, current: float) -> float:
+def stretch(
+    rng: Rng, likelihood: Likelihood, rows: Rows, core: Core, tails: Tails, state: HmcState, current: float
+) -> float:
     """A random walk in log |z|, which crosses a heavy tail in far fewer steps than trajectories of a fixed length.
 
     Each such coefficient is stretched alone, and then all together, since separation can let them grow only in step.
     """
-    p, k, b = len(core.P), len(state.stretches), state.trial[B]
+    p, k, b = len(core.P), len(tails.stretches), state.trial[B]
     for turn in range(k + (k > 1)):
         copy_point(state.point, state.trial)
         log_factor, log_jacobian = 1.5 * normal(rng), 0.0
         for j in range(k):
             if turn == j or turn == k:  # noqa: SIM109
-                r, direction = state.stretches[j, 0], state.stretches[j, 1]
+                r, direction = tails.stretches[j, 0], tails.stretches[j, 1]
                 change = (dot(r, b[len(b) - p :], p) - r[p]) * math.expm1(log_factor)
                 log_jacobian += log_factor
-                for a in range(p):
-                    b[len(b) - p + a] += change * direction[a]
-        whiten(core, state.trial)
+                add_scaled(change, direction, b[len(b) - p :], p)
+        whiten(core.pattern, core.L, core.c, state.trial)
         proposed = log_joint(likelihood, rows, core, state.tile, state.trial)
         if uniform(rng) < acceptance(proposed - current + log_jacobian):
             current = proposed
             copy_point(state.trial, state.point)
+    return current
+
+
+@section
+def leap(
+    rng: Rng, likelihood: Likelihood, rows: Rows, core: Core, tails: Tails, state: HmcState, current: float
+) -> float:
+    """lambda | theta, u, by a Metropolis move between modes. b follows lambda."""
+    copy_point(state.point, state.trial)
+    log_ratio = propose_leap(rng, core.priors, tails, core.P)[0]
+    condition(core, state.theta, 1.0)
+    proposed = log_joint(likelihood, rows, core, state.tile, state.trial)
+    if uniform(rng) < acceptance(proposed - current + log_ratio):
+        copy_point(state.trial, state.point)
+        return proposed
+    set_coefficient_prior(core.priors.gaussian, core.priors.student, tails.weights, core.P)
+    condition(core, state.theta, 1.0)
     return current
 
 
@@ -137,23 +151,33 @@ def move_theta(
 
 @entry
 def run_split_hmc(
-    rng: Rng, likelihood: Likelihood, rows: Rows, core: Core, proposal: Proposal, state: HmcState, trace: Trace
+    rng: Rng,
+    likelihood: Likelihood,
+    rows: Rows,
+    core: Core,
+    proposal: Proposal,
+    tails: Tails | None,
+    state: HmcState,
+    trace: Trace,
 ) -> int:
     """Fill `trace.draws`, and return how many were finished."""
     point, theta = state.point, state.theta
     load(trace, point[B], theta)
-    stale, current, queued = True, 0.0, len(state.queue.points)
+    current, queued = 0.0, len(state.queue.points)
     for draw in range(len(trace.draws)):
         for made in range(draw * trace.repeats, (draw + 1) * trace.repeats):
             if trace.stop[0]:
                 return draw
-            if len(core.priors.student):
-                draw_student_weights(rng, core.priors, point[B], core.P)
-            if stale:
+            if tails is not None:
+                draw_weights(rng, core.priors, point[B], tails, core.P)
+            if not made or tails is not None:
                 condition_guided(state.guide, core, theta)
-                whiten(core, point)
+                whiten(core.pattern, core.L, core.c, point)
                 current = log_joint(likelihood, rows, core, state.tile, point)
-                stale = len(core.priors.student) > 0
+            if tails is not None:
+                if len(tails.leaps):
+                    current = leap(rng, likelihood, rows, core, tails, state, current)
+                current = stretch(rng, likelihood, rows, core, tails, state, current)
             if queued:
                 if made % queued == 0:
                     length = min(queued, len(trace.draws) * trace.repeats - made)
@@ -161,7 +185,6 @@ def run_split_hmc(
                 current = offer(rng, state.queue, made % queued, point, current, state.tally)
             else:
                 current = move_u(rng, likelihood, rows, core, state, current, proposal.rate)
-                current = stretch(rng, likelihood, rows, core, state, current)
                 current = move_theta(rng, likelihood, rows, core, proposal, state, current)
         store(trace, point[B], theta, draw)
     return len(trace.draws)

@@ -12,6 +12,7 @@ import numpy as np
 
 from auglm.numerics.jit import inline, kernel
 from auglm.numerics.variates import Rng, normal, uniform
+from auglm.numerics.vectors import set_scaled
 
 ENTRY = np.dtype([(name, float) for name in ("centre", "power", "mean", "step", "z")])
 INDEPENDENT = -1
@@ -37,8 +38,7 @@ def propose(rng: Rng, proposal: Proposal, theta: np.ndarray) -> tuple[float, int
     entries, root, candidate = proposal.entries, proposal.root, proposal.candidate
     chosen = int(uniform(rng) * len(theta))
     if uniform(rng) < proposal.walk:
-        for j in range(len(theta)):
-            candidate[j] = theta[j]
+        set_scaled(1.0, theta, candidate, len(theta))
         candidate[chosen] += entries[chosen].step * normal(rng)
         return 0.0, chosen
 
@@ -55,7 +55,9 @@ def propose(rng: Rng, proposal: Proposal, theta: np.ndarray) -> tuple[float, int
             u = uniform(rng)
             odds = math.exp(-abs(entry.z))  # the logistic density is odds/(1 + odds)², and at the new z, u (1 - u)
             log_ratio += math.log(odds / ((1 + odds) ** 2 * u * (1 - u)))
-            entry.z = math.log(u / (1 - u))
+            z = math.log(u / (1 - u))
+            # A lone move crosses the middle, which makes up for rejections. The chances each way just double.
+            entry.z = math.copysign(z, -entry.z) if proposal.moves == 1 else z
         w = entry.mean
         for k in range(j + 1):
             w += root[j, k] * entries[k].z
@@ -81,6 +83,5 @@ def judge(rng: Rng, proposal: Proposal, move: int, log_ratio: float, theta: np.n
         proposal.entries[move].step *= math.exp(2 * proposal.rate * (chance - 0.4))
     if not uniform(rng) < chance:
         return False
-    for j in range(len(theta)):
-        theta[j] = proposal.candidate[j]
+    set_scaled(1.0, proposal.candidate, theta, len(theta))
     return True

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from auglm.numerics.jit import inline, inline_sum, kernel
+from auglm.numerics.jit import inline, inline_sum, kernel, section
 from auglm.numerics.special import log
 
 TIER = np.dtype([(name, np.uint32) for name in ("first", "size", "start", "depth", "factor")])
@@ -108,13 +108,13 @@ def _pull_down(pattern: Pattern, t: int, L: np.ndarray, sign: float, x: np.ndarr
                 out[i] += sign * ties[i] * above[ancestor[i]]
 
 
-@kernel
+@section
 def factorise(pattern: Pattern, L: np.ndarray) -> float:
     """Overwrite Q with L, where Q = L L', and return log det L: NaN unless Q is positive definite.
 
     The diagonal is stored as its reciprocal, so that solving needs no division.
     """
-    log_det = 0.0
+    log_det, product = 0.0, 1.0
     for t in range(len(pattern.branches)):
         low = pattern.branches[t]
         diagonal = L[low.start :]
@@ -128,7 +128,6 @@ def factorise(pattern: Pattern, L: np.ndarray) -> float:
                 _push_up(pattern, low, high, ties, L[_ties(low, gap + further) :], L[_ties(high, further) :])
     for t in range(len(pattern.trunk)):
         diagonal, depth = pattern.trunk[t].start, pattern.trunk[t].depth
-        log_det += 0.5 * log(L[diagonal])
         reciprocal = 1 / L[diagonal]
         for gap in range(np.uint32(1), depth):
             source, target = diagonal + gap, pattern.trunk[t + gap].start
@@ -139,7 +138,10 @@ def factorise(pattern: Pattern, L: np.ndarray) -> float:
         for gap in range(np.uint32(1), depth):
             L[diagonal + gap] *= scale
         L[diagonal] = scale
-    return log_det
+        product *= scale
+        if not 1e-100 < product < 1e100:
+            log_det, product = log_det - math.log(product), 1.0
+    return log_det - math.log(product)
 
 
 @kernel
@@ -180,7 +182,7 @@ def solve_transposed(pattern: Pattern, L: np.ndarray, x: np.ndarray) -> None:
         _scale(x[tier.first :], L[tier.start :], tier.size)
 
 
-@kernel
+@section
 def multiply_transposed(pattern: Pattern, L: np.ndarray, x: np.ndarray, out: np.ndarray) -> None:
     """out = Lᵀ x."""
     for j in range(len(x)):

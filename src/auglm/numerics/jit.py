@@ -1,5 +1,6 @@
 """How this package compiles with numba: a few decorators, one disk cache, one notice."""
 
+import gc
 import hashlib
 import logging
 import time
@@ -53,11 +54,14 @@ class Kernel(CPUDispatcher):
         return super().get_call_template(tuple(types.unliteral(arg) for arg in args), kws)
 
     def compile(self, sig: Any) -> Any:
-        before, start = Kernel.seconds_compiling, time.perf_counter()
+        before, start, collecting = Kernel.seconds_compiling, time.perf_counter(), gc.isenabled()
+        gc.disable()  # the compiler makes so many objects that scanning them would add a tenth to its time
         try:
             return super().compile(sig)
         finally:
             Kernel.seconds_compiling = before + time.perf_counter() - start
+            if collecting:
+                gc.enable()
 
 
 class _Notice(event.Listener):
