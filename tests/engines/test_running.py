@@ -190,3 +190,13 @@ def test_rounding_makes_no_absurd_point_look_likely(name, conjugate):
     positions = np.empty((20_000, len(chain.position)))
     sampler.advance(chain, positions, np.zeros(1, bool))
     assert np.abs(positions[:, sampler.system.first_theta :]).max() < 16
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_groups_that_press_against_the_edge_of_the_identity_link(seed):
+    """The mode lies on the edge, where the curvature is infinite."""
+    rng, g = np.random.default_rng(seed), np.arange(200) % 20
+    x = rng.normal(size=200)
+    frame = pd.DataFrame({"x": x, "g": g, "y": rng.poisson(np.exp(1 + x / 2 + rng.normal(size=20)[g]))})
+    summary = Model("y ~ x + (1 | g)", frame, "poisson", "identity").fit(random_seed=seed).summary()
+    assert summary.ess_bulk.min() > 400

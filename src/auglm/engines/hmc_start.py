@@ -11,8 +11,11 @@ from auglm.engines.hmc_block import HmcBlock, Whitened
 def _move(space: Whitened, position: np.ndarray, aim: np.ndarray | float, slack: float) -> float:
     """Move u towards `aim`, halving the step until the log-density falls by at most `slack`. Returns the rise."""
     u = space.u_of(position)
-    before = space.log_density(u)
-    for halvings in range(space.block.system.family.is_bounded, 50):  # a whole step could land on a bound, and stick
+    before, bounded = space.log_density(u), space.block.system.family.is_bounded
+    for halvings in range(bounded, 50):
+        # Go no more than halfway to a bound: on it the curvature is infinite, and the chain would stick.
+        if bounded and not space.log_density(u + 2 * (aim - u) / 2**halvings) > -np.inf:
+            continue
         after = space.log_density(u + (aim - u) / 2**halvings)
         if before - slack <= after < np.inf:
             space.write(position)
@@ -22,8 +25,13 @@ def _move(space: Whitened, position: np.ndarray, aim: np.ndarray | float, slack:
 
 def climb(block: HmcBlock, position: np.ndarray) -> None:
     """Newton's method for the mode of b given theta. The approximation's own mode is at u = 0."""
+    lower, upper = block.system.family.bounds
     for _ in range(100):
-        block.guide_by(approximate(block.system, position[None]), position)
+        approximation = approximate(block.system, position[None])
+        if block.system.family.is_bounded:  # a barrier, worth one observation in all, keeps the mode off the bounds
+            eta, counted = approximation.eta[0], approximation.omega[0, 0] != 0
+            approximation.score[0, counted] += (1 / (eta[counted] - lower) + 1 / (eta[counted] - upper)) / len(eta)
+        block.guide_by(approximation, position)
         if _move(Whitened(block, position), position, 0.0, slack=0.0) < 0.05:
             return
 
