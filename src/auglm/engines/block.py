@@ -43,11 +43,16 @@ class Block:
         """Of one transition, roughly in multiplications."""
         raise NotImplementedError
 
+    @property
+    def is_cheap(self) -> bool:
+        """Whether updating b costs about as little as a move in theta."""
+        return self.system.conjugate
+
     def learn(self, visits: list[Visit]) -> None:
         """Pool what the chains learnt about step sizes in a window of warm-up."""
         if len(self.layout.theta_index):
             jumps, tried = np.sum([visit.state.tally for visit in visits], axis=0)
-            self.proposal = self.proposal.learn([visit.proposal for visit in visits], jumps, tried)
+            self.proposal = self.proposal.learn([visit.proposal for visit in visits], jumps, tried, self.is_cheap)
         if tails := (last := visits[-1]).tails:
             self.leaps = find_leaps(self.system, self.layout, last.core, last.state.theta, tails.weights)
 

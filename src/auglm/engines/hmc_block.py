@@ -47,6 +47,10 @@ class HmcBlock(Block):
         return bool(self.queued) or self.step >= 1.25 * USUAL_ANGLE
 
     @property
+    def is_cheap(self) -> bool:
+        return self.step > 0.75 * self.angle
+
+    @property
     def cost(self) -> float:
         layout, moves = self.layout, self.proposal.moves
         if self.queued:

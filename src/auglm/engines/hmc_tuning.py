@@ -22,13 +22,19 @@ def match_spread(block: HmcBlock, positions: np.ndarray) -> None:
     u = (b - (mean := b.mean(axis=0))) @ Lt.T
     variances, directions = np.linalg.eigh(u.T @ u / (n - 1))
     noise = math.sqrt(3 * p / n)  # how far the extreme sds of a sample stray by chance
-    if (narrow := (variances > 1e-12) & (variances < 0.6 * (1 - noise) ** 2)).any():
-        missing = directions[:, narrow].T @ Lt * np.sqrt(1 / variances[narrow] - 1)[:, None]
-        block.guide.A[0] += (missing.T @ missing)[np.triu_indices(p)]
+    narrow = (variances > 1e-12) & (variances < 0.6 * (1 - noise) ** 2)
+    wide = variances > (1 + noise) ** 2
+    if len(block.layout.priors.student):  # as the weights vary, less precision might leave none
+        block.angle = USUAL_ANGLE * min(
+            max(math.sqrt(variances[-1]) / (1 + noise / 2), 1), 2 if len(block.stretches) else 6
+        )
+        wide[:] = False
+    if (off := narrow | wide).any():
+        along = directions[:, off].T @ Lt
+        missing = along.T * (1 / variances[off] - 1) @ along
+        block.guide.A[0] += missing[np.triu_indices(p)]
         for h in (block.guide.h[0], block.h_beyond_rows):
-            h += missing.T @ (missing @ mean)
-    turns = math.sqrt(variances[-1]) / (1 + noise / 2)
-    block.angle = USUAL_ANGLE * min(max(turns, 1), 2 if len(block.stretches) else 6)
+            h += missing @ mean
 
 
 def anchor(block: HmcBlock, positions: np.ndarray, sample: np.ndarray) -> None:
@@ -45,7 +51,7 @@ def anchor(block: HmcBlock, positions: np.ndarray, sample: np.ndarray) -> None:
     for entry in layout.sds:
         at = layout.theta_index[entry]
         sds = np.exp(positions[:, at])
-        middle, reach = sds.mean(), 2.5 * sds.std()
+        middle, reach = sds.mean(), 3 * sds.std()
         for sd in (middle**2 / (middle + reach), middle + reach) if reach > 1e-3 * middle else ():
             moved, carried, there = centre.copy(), sample.copy(), copy.copy(block)
             moved[at] = math.log(sd)

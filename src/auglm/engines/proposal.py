@@ -31,15 +31,19 @@ class ProposalTuning:
         entries, candidate = self.entries.copy(), np.zeros(len(self.root))
         return Proposal(entries, self.root, candidate, self.moves, self.walk, self.share, rate)
 
-    def learn(self, used: list[Proposal], jumps: float, tried: float) -> "ProposalTuning":
-        """Pool the chains' steps, and make enough moves to redraw each entry about twice a transition."""
+    def learn(self, used: list[Proposal], jumps: float, tried: float, rest_is_cheap: bool) -> "ProposalTuning":
+        """Pool the chains' steps, and make enough moves to redraw each entry about twice a transition.
+
+        One good move will do if the rest of the transition costs no more than a second one would.
+        """
         d, entries = len(self.root), self.entries.copy()
         entries["step"] = np.exp(np.mean([np.log(proposal.entries["step"]) for proposal in used], axis=0))
         if not tried:
             return replace(self, entries=entries)
         accepted = max(jumps / tried, 0.01)
         redrawn = (1 + (d - 1) * self.share) / d
-        moves = 1 if d == 1 and accepted > 0.72 else min(round(1.8 / (accepted * redrawn)), 4 * d + 4)
+        moves = min(round(1.8 / (accepted * redrawn)), 4 * d + 4)
+        moves = 1 if d == 1 and accepted > 0.72 and rest_is_cheap else moves
         return replace(self, entries=entries, moves=moves, share=min(1.0, self.share * np.clip(accepted / 0.3, 0.5, 2)))
 
     def fit(self, theta: np.ndarray) -> "ProposalTuning":

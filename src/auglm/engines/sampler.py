@@ -93,6 +93,12 @@ class Sampler:
         for block in self.hmc:
             block.guide_by(approximation, positions.mean(axis=0))
 
+    def needs_anchors(self, slow: bool) -> bool:
+        """Short steps show that the effects are far from Gaussian, and do so more surely than a short trial can."""
+        return not self.anchored and any(
+            b.layout.sds and (slow or (b.step < 1.25 and len(b.layout.sds) <= 3)) for b in self.hmc
+        )
+
     def refit_proposals(self, positions: np.ndarray) -> None:
         for block in self.blocks:
             block.proposal = block.proposal.fit(positions[:, block.layout.theta_index])

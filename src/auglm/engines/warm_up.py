@@ -25,10 +25,10 @@ def warm_up(sampler: Sampler, chains: list[Chain], tune: int | None, threads: Th
         if sampler.has_latents:  # the textbook samplers keep every sweep
             return
         excess = measure_mixing(sampler.system, draws, _AIMED_TIME).time / _AIMED_TIME
-        sampler.refit_proposals(np.concatenate([earlier, earlier := draws.reshape(-1, draws.shape[2])]))
-        if excess > 1 and attempts_left and sampler.hmc and sampler.system.effects and not sampler.anchored:
-            sampler.anchored = True
-            sampler.refit(earlier)
+        sampler.refit_proposals(both := np.concatenate([earlier, earlier := draws.reshape(-1, draws.shape[2])]))
+        if attempts_left and sampler.needs_anchors(slow=excess > 1):
+            sampler.anchored, trial = True, (2 * trial[0], trial[1])
+            sampler.refit(both)
             continue
         # A short trial cannot measure slow mixing, which may also mean that the chains are still on their way.
         if excess < 2.5 or sampler.repeats == MOST_REPEATS or not attempts_left:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from auglm.numerics.cholesky import Pattern, spacing
-from auglm.numerics.jit import entry
+from auglm.numerics.jit import entry, kernel
 from auglm.numerics.vectors import add_scaled, dot, set_scaled
 
 TILE = 2048
@@ -51,7 +51,7 @@ def predict(W: Columns, b: np.ndarray, offset: np.ndarray, first: int, size: int
         j += 1
 
 
-@entry
+@kernel
 def add_transposed(W: Columns, r: np.ndarray, first: int, size: int, out: np.ndarray) -> None:
     """out += W' r[:, :size], for the rows from `first` on."""
     for j in range(len(W.table)):
