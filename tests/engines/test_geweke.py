@@ -38,7 +38,7 @@ LAWS = {
 }
 
 
-def worst_distance(name, link, use_gibbs, sabotage=None):
+def worst_distance(name, link, use_gibbs, sabotage=None, anchored=False):
     left, frame = simulated(name, link, n=ROWS, groups=3, seed=3)
     frame = frame.assign(h=np.arange(ROWS) % 2, n=2 if name == "binomial" else 1)
     frame["y"] = np.arange(ROWS) % (2 if name == "bernoulli" else 3) + (name == "gamma")
@@ -50,9 +50,11 @@ def worst_distance(name, link, use_gibbs, sabotage=None):
     packed = pack(specification, is_conjugate(specification, scheme))
     system, chain_sampler = packed.system, Sampler(packed.system, scheme)
     (chain,) = chains = chain_sampler.start([np.random.SeedSequence(0)])
+    chain_sampler.anchored = anchored
     with Threads(1, False) as threads:
         warm_up(chain_sampler, chains, 600, threads)
     chain_sampler.repeats = 1
+    assert not anchored or len(chain_sampler.blocks[0].guide.anchors) == 6
 
     W, eta = columns_of(system, list(system.effects), list(system.coefficients)), np.empty_like(system.offset)
     rng, positions = np.random.default_rng(1), np.empty((1, STEPS, len(chain.position)))
@@ -101,6 +103,11 @@ def test_a_transition_preserves_the_joint_distribution(name, link, use_gibbs):
 def test_so_does_a_transition_one_factor_at_a_time(name, use_gibbs, monkeypatch):
     monkeypatch.setattr(sampler, "partition", lambda system, predictors: [Factors([0], []), Factors([1], [])])
     assert worst_distance(name, None, use_gibbs) < TOLERANCE
+
+
+@pytest.mark.parametrize(("name", "link"), [("bernoulli", "logit"), ("gamma", "log")])
+def test_so_does_one_whose_approximation_follows_the_sds(name, link):
+    assert worst_distance(name, link, use_gibbs=False, anchored=True) < TOLERANCE
 
 
 def too_precise_coefficients(chain_sampler, first):

@@ -8,6 +8,7 @@ from scipy import stats
 from scipy.special import log_expit, log_ndtr, logsumexp, softmax, xlog1py, xlogy
 
 from auglm import Model, Prior
+from auglm.engines.hmc_block import HmcBlock
 
 pytestmark = pytest.mark.filterwarnings("ignore::auglm.IdentificationWarning")
 
@@ -182,6 +183,19 @@ def test_more_columns_than_rows():
     sigma = np.geomspace(1e-4, 20, 1000)
     marginal = [stats.multivariate_normal.logpdf(y, cov=0.09 * Z @ Z.T + s**2 * np.eye(6)) for s in sigma]
     assert_follows(by_chain(draws, "sigma"), sigma, marginal - sigma)
+
+
+@pytest.mark.parametrize(("rate", "queued"), [(2.0, True), (0.04, False)])
+def test_tall_data_take_independent_proposals_only_if_nearly_gaussian(rate, queued, monkeypatch):
+    """Under flat priors, each cell's rate has a gamma posterior."""
+    cell, lengths, opened = np.arange(2400) % 8, [], HmcBlock.open
+    monkeypatch.setattr(HmcBlock, "open", lambda block, *rest: lengths.append(block.queued) or opened(block, *rest))
+    y = np.random.default_rng(0).poisson(rate, 2400)
+    draws = draws_of("y ~ 0 + C(f)", {"f": cell, "y": y}, "poisson", priors={"coefficients": Prior("Flat")}, draws=9000)
+    assert lengths[0] and bool(lengths[-1]) == queued
+    grid = np.linspace(-9, 2, 20001)
+    for label, total in zip(draws, np.bincount(cell, y), strict=True):
+        assert_follows(by_chain(draws, label), grid, total * grid - 300 * np.exp(grid))
 
 
 def assert_share(hits, share):

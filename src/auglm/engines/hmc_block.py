@@ -126,7 +126,7 @@ class HmcBlock(Block):
 
     def learn(self, visits: list[Visit]) -> None:
         super().learn(visits)
-        if self.queued and np.divide(*sum(visit.state.tally for visit in visits)) < 0.88:
+        if self.queued and np.divide(*np.sum([visit.state.tally for visit in visits], axis=0)) < 0.88:
             self.queued = 0
         self.step = max(math.exp(sum(math.log(visit.state.step[0]) for visit in visits) / len(visits)), 1e-8)
 

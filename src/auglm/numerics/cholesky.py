@@ -52,7 +52,7 @@ class Pattern(NamedTuple):
 
 
 @inline
-def spacing(pattern: Pattern, j: int) -> int:
+def spacing(pattern: Pattern, j: int) -> np.uint32:
     """The size of unknown j's tier."""
     return pattern.branches[pattern.tier[j]].size if pattern.tier[j] < len(pattern.branches) else np.uint32(1)
 
