@@ -1,6 +1,6 @@
 """Effective draws per CPU second of auglm beside its peers. Prints a Markdown table.
 
-python benchmarks/compare.py [--seeds 3] [--figure docs/images/speed.png] [workload ...]
+python benchmarks/compare.py [--seeds 5] [--figure docs/images/speed.png] [workload ...]
 """
 
 import argparse
@@ -29,7 +29,7 @@ def measure(workload: str, contender: str, seeds: int, limit: int) -> dict:
     script = str(Path(__file__).with_name("contenders.py"))
     command = ["bash", "-c", f'ulimit -t {limit}; exec "$@"', "-", sys.executable, script, workload, contender]
     done = subprocess.run([*command, str(seeds)], env=ENVIRONMENT, capture_output=True, text=True)
-    result = {"workload": workload, "contender": contender, "rate": np.nan}
+    result = {"workload": workload, "contender": contender, "rate": np.nan, "seconds": np.nan}
     if done.returncode == 0:
         runs = pd.DataFrame(json.loads(done.stdout.splitlines()[-1]))
         result |= {"rate": (runs.ess / runs.seconds).median(), "outcome": "ran", **runs.median(), "runs": len(runs)}
@@ -42,13 +42,18 @@ def measure(workload: str, contender: str, seeds: int, limit: int) -> dict:
 
 
 def tabulate(results: pd.DataFrame) -> pd.DataFrame:
-    rates = results.pivot(index="workload", columns="contender", values="rate")
-    rates = rates.reindex(index=results.workload.unique(), columns=list(CONTENDERS))
+    rates, seconds = (
+        results.pivot(index="workload", columns="contender", values=measured).reindex(
+            index=results.workload.unique(), columns=list(CONTENDERS)
+        )
+        for measured in ("rate", "seconds")
+    )
     return rates.assign(
         **{
             "× best peer": rates["auglm"] / rates[PEERS].max(axis=1),
             "× Bambi, whole": rates["auglm"] / rates["Bambi, whole"],
             "nuts × PyMC NUTS": rates["auglm nuts"] / rates["PyMC NUTS"],
+            "lme4's time ÷ auglm's": seconds["lme4"] / seconds["auglm"],
         }
     )
 
@@ -84,12 +89,12 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("workloads", nargs="*", default=list(WORKLOADS))
     parser.add_argument("--contenders", nargs="+", default=list(CONTENDERS), choices=list(CONTENDERS))
-    parser.add_argument("--seeds", type=int, default=3)
-    parser.add_argument("--limit", type=int, default=100, help="CPU seconds for one contender on one workload")
+    parser.add_argument("--seeds", type=int, default=5)
+    parser.add_argument("--limit", type=int, default=120, help="CPU seconds for one contender on one workload")
     parser.add_argument("--jobs", type=int, default=1, help="measurements at once; no more than there are cores")
     parser.add_argument("--figure", type=Path)
     options = parser.parse_args()
-    contenders = [c for c in options.contenders if shutil.which("Rscript") or c not in ("rstanarm", "MCMCpack")]
+    contenders = [c for c in options.contenders if shutil.which("Rscript") or c not in ("rstanarm", "MCMCpack", "lme4")]
     pairs = [(w, c) for w, c in product(options.workloads, contenders) if applies(c, WORKLOADS[w])]
     with ThreadPoolExecutor(options.jobs) as pool:
         results = pd.DataFrame(pool.map(lambda pair: measure(*pair, options.seeds, options.limit), pairs))

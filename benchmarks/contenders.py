@@ -23,8 +23,9 @@ from workloads import WORKLOADS, Workload
 import auglm
 
 DRAWS = 1000
-type Fitter = Callable[[int, int], tuple[np.ndarray, float]]
-"""Draws are shaped (chain, draw, parameter), and leave out the individual group effects."""
+LONGEST_CHAIN = 15
+type Fitter = Callable[[int, int], tuple[np.ndarray | None, float]]
+"""Draws are shaped (chain, draw, parameter), and leave out the individual group effects. lme4 has none."""
 
 
 def with_auglm(workload: Workload, data: pd.DataFrame, sampler: str = "auto") -> Fitter:
@@ -42,6 +43,11 @@ def with_auglm(workload: Workload, data: pd.DataFrame, sampler: str = "auto") ->
     model = auglm.Model(workload.formula, data, workload.family, workload.link)
     model.fit(draws=4, tune=4, chains=1, sampler=sampler, progressbar=False)  # fills the caches
     return fit
+
+
+def with_auglm_nuts(workload: Workload, data: pd.DataFrame) -> Fitter:
+    """On the same model as Bambi's, which has no correlations between group effects."""
+    return with_auglm(workload._replace(formula=re.sub(r"(?<!\(1) \| ", " || ", workload.formula)), data, "nuts")
 
 
 def bambi_model(workload: Workload, data: pd.DataFrame):
@@ -114,26 +120,28 @@ def with_bambi_whole(workload: Workload, data: pd.DataFrame) -> Fitter:
 def with_r(workload: Workload, data: pd.DataFrame, package: str) -> Fitter:
     formula = re.sub(r"^p\((\w+), (\w+)\)", r"cbind(\1, \2 - \1)", workload.formula).replace("**", "^")
 
-    def fit(chains: int, seed: int) -> tuple[np.ndarray, float]:
+    def fit(chains: int, seed: int) -> tuple[np.ndarray | None, float]:
         with tempfile.TemporaryDirectory() as folder:
             data.to_csv(Path(folder, "data.csv"), index=False)
             script = Path(__file__).with_name("peers.R")
             arguments = [package, formula, workload.family, workload.link or "", str(chains), str(seed)]
             done = subprocess.run(["Rscript", script, *arguments], cwd=folder, check=True, stdout=subprocess.PIPE)
-            draws = pd.read_csv(Path(folder, "draws.csv")).to_numpy()
-        return draws.reshape(chains, DRAWS, -1), float(done.stdout.split()[-1])
+            path = Path(folder, "draws.csv")
+            draws = pd.read_csv(path).to_numpy().reshape(chains, DRAWS, -1) if path.exists() else None
+        return draws, float(done.stdout.split()[-1])
 
     return fit
 
 
 CONTENDERS: dict[str, Callable[[Workload, pd.DataFrame], Fitter]] = {
     "auglm": with_auglm,
-    "auglm nuts": partial(with_auglm, sampler="nuts"),
+    "auglm nuts": with_auglm_nuts,
     "nutpie": partial(with_nutpie, adaptation="diag"),
     "nutpie low-rank": partial(with_nutpie, adaptation="low_rank"),
     "PyMC NUTS": with_pymc,
     "rstanarm": partial(with_r, package="rstanarm"),
     "MCMCpack": partial(with_r, package="MCMCpack"),
+    "lme4": partial(with_r, package="lme4"),
     "Bambi, whole": with_bambi_whole,
 }
 
@@ -142,6 +150,8 @@ def applies(contender: str, workload: Workload) -> bool:
     if contender == "MCMCpack":
         families = ("gaussian", "bernoulli", "poisson", "negative_binomial", "categorical")
         return workload.family in families and "|" not in workload.formula
+    if contender == "lme4":
+        return "|" in workload.formula
     if contender == "Bambi, whole":
         return len(workload.data()) < 1000
     return contender != "rstanarm" or workload.family not in ("categorical", "beta")  # beta needs betareg
@@ -157,14 +167,17 @@ def least_ess(draws: np.ndarray) -> float:
 
 
 def measure(fit: Fitter, seeds: int, patience: float) -> list[dict[str, float]]:
-    """One chain first, which also warms the caches. Then four chains a seed, for as many seeds as patience allows."""
+    """One chain first, which also warms the caches. Then four chains a seed, for as many seeds as patience allows.
+
+    One seed may take longer than that. A contender too slow even so is judged by its single chain.
+    """
 
     def run(chains: int, seed: int) -> dict[str, float]:
         draws, seconds = fit(chains, seed)
-        return {"chains": chains, "ess": least_ess(draws), "seconds": seconds}
+        return {"chains": chains, "ess": np.nan if draws is None else least_ess(draws), "seconds": seconds}
 
     pilot = run(1, 0)
-    affordable = int(patience / (4 * pilot["seconds"]))
+    affordable = max(int(patience / (4 * pilot["seconds"])), pilot["seconds"] < LONGEST_CHAIN)
     return [run(4, seed) for seed in range(1, 1 + min(seeds, affordable))] or [pilot]
 
 
@@ -173,4 +186,4 @@ if __name__ == "__main__":
     logging.disable()
     name, contender, seeds = sys.argv[1:]
     fitter = CONTENDERS[contender](WORKLOADS[name], WORKLOADS[name].data())
-    print(json.dumps(measure(fitter, int(seeds), {"auglm": 600, "Bambi, whole": 20}.get(contender, 10))))
+    print(json.dumps(measure(fitter, int(seeds), 600 if contender == "auglm" else 15)))

@@ -8,13 +8,21 @@ response <- all.vars(formula)[1]
 if (family == "bernoulli" && is.factor(data[[response]])) data[[response]] <- as.integer(data[[response]]) - 1L
 if (link == "" && family %in% c("bernoulli", "binomial")) link <- "logit"
 
+law <- function() switch(family, bernoulli = , binomial = binomial(link), gaussian = gaussian(), poisson = poisson(),
+                         gamma = Gamma(link), negative_binomial = neg_binomial_2())
+cpu <- function(times) times[["user.self"]] + times[["sys.self"]]
+
+with_lme4 <- function(chains, draws) {
+  estimate <- function() if (family == "gaussian") lmer(formula, data) else glmer(formula, data, law())
+  estimate()  # loads R's lazy code
+  list(seconds = cpu(system.time(estimate())))
+}
+
 with_rstanarm <- function(chains, draws) {
-  law <- switch(family, bernoulli = , binomial = binomial(link), gaussian = gaussian(), poisson = poisson(),
-                gamma = Gamma(link), negative_binomial = neg_binomial_2())
   grouped <- "|" %in% all.names(formula)
   options <- list(formula, data = data, chains = chains, iter = 2 * draws, seed = seed, refresh = 0, cores = 1,
                   QR = ncol(model.matrix(lme4::nobars(formula), data)) > 2)
-  fit <- do.call(if (grouped) stan_glmer else stan_glm, c(options, list(family = law), if (!grouped) list(mean_PPD = FALSE)))
+  fit <- do.call(if (grouped) stan_glmer else stan_glm, c(options, list(family = law()), if (!grouped) list(mean_PPD = FALSE)))
   kept <- as.matrix(fit)
   list(draws = kept[, !startsWith(colnames(kept), "b["), drop = FALSE], seconds = sum(rstan::get_elapsed_time(fit$stanfit)))
 }
@@ -24,10 +32,10 @@ with_mcmcpack <- function(chains, draws) {
                     poisson = MCMCpoisson, negative_binomial = MCMCnegbin, categorical = MCMCmnl)
   one <- function(chain) sampler(formula, data = data, burnin = draws, mcmc = draws, seed = 100 * seed + chain)
   seconds <- system.time(kept <- do.call(rbind, lapply(seq_len(chains), one)))
-  list(draws = kept, seconds = seconds[["user.self"]] + seconds[["sys.self"]])
+  list(draws = kept, seconds = cpu(seconds))
 }
 
 if (package == "MCMCpack" && nrow(data) < 5000) invisible(with_mcmcpack(1, 10))  # loads R's lazy code
-result <- suppressWarnings((if (package == "rstanarm") with_rstanarm else with_mcmcpack)(chains, 1000))
-write.csv(result$draws, "draws.csv", row.names = FALSE)
+result <- suppressWarnings(get(paste0("with_", tolower(package)))(chains, 1000))
+if (!is.null(result$draws)) write.csv(result$draws, "draws.csv", row.names = FALSE)
 cat("\n", result$seconds, "\n")

@@ -42,6 +42,10 @@ def binary(rng: np.random.Generator, eta: np.ndarray) -> np.ndarray:
     return rng.binomial(1, expit(eta))
 
 
+def counts(rng: np.random.Generator, eta: np.ndarray) -> np.ndarray:
+    return rng.poisson(np.exp(eta))
+
+
 def panel(groups: int, rows: int, sd: float) -> pd.DataFrame:
     rng = np.random.default_rng(groups)
     g, x = np.repeat(np.arange(groups), rows), rng.standard_normal((2, groups * rows))
@@ -74,6 +78,7 @@ def penguins() -> pd.DataFrame:
 WORKLOADS = {
     "probit_quadratic": Workload("y ~ z + I(z**2)", "bernoulli", lambda: datasets.load("quadratic_probit"), "probit"),
     "logit_pima": Workload("type ~ npreg + glu + bp + skin + bmi + ped + age", "bernoulli", pima),
+    "logit_cars": Workload("am ~ wt + hp", "bernoulli", lambda: real("datasets", "mtcars", ("wt", "hp"))),
     "logit_default": Workload(
         "default ~ balance + income + student", "bernoulli", lambda: real("ISLR", "Default", ("balance", "income"))
     ),
@@ -90,6 +95,7 @@ WORKLOADS = {
     "beta_gasoline": Workload("y ~ gravity + temp10 + temp", "beta", gasoline),
     "categorical_1000x4": Workload(f"y ~ {sum_of(4)}", "categorical", four_classes),
     "negbin_quine": Workload("Days ~ Eth + Sex + Age + Lrn", "negative_binomial", lambda: real("MASS", "quine")),
+    "negbin_near_poisson": Workload("y ~ x0 + x1", "negative_binomial", lambda: simulated(300, 2, 1, counts, 0.5)),
     "gaussian_sleep": Workload("Reaction ~ Days + (Days | Subject)", "gaussian", lambda: real("lme4", "sleepstudy")),
     "logit_herds": Workload(
         "p(incidence, size) ~ period + (1 | herd)",
@@ -107,5 +113,8 @@ WORKLOADS = {
         lambda: real("lme4", "grouseticks", ("cHEIGHT",)).assign(YEAR=lambda frame: "y" + frame["YEAR"].astype(str)),
     ),
     "logit_panel": Workload("y ~ x0 + x1 + (1 | g)", "bernoulli", lambda: panel(300, 7, sd=3)),
+    "logit_mothers": Workload(
+        "immun ~ kid2p + rural + pcInd81 + (1 | comm) + (1 | mom)", "bernoulli", lambda: real("mlmRev", "guImmun")
+    ),
     "logit_slopes": Workload("y ~ z + I(z**2) + (z3 + z4 | group)", "bernoulli", lambda: datasets.load("card")),
 }
