@@ -20,7 +20,7 @@ from auglm.kernels.split_hmc import B, Tile, U, log_joint
 from auglm.kernels.trace import Trace
 from auglm.numerics.cholesky import multiply_transposed
 from auglm.spec.families import FAMILIES
-from auglm.spec.pymc_probit import ProbitBinomial
+from auglm.spec.pymc_binomial import LogitBinomial, ProbitBinomial
 from auglm.step.coordinates import Coordinates
 
 
@@ -221,13 +221,13 @@ def test_variables_have_the_specifications_names_and_dims_and_nothing_is_kept_pe
     assert "sigma2" not in {rv.name for rv in pm.do(pymc_model, {"sigma": 1.0}, prune_vars=True).free_RVs}
 
 
-def test_the_probit_likelihood_is_a_binomial_in_density_and_in_draws():
+@pytest.mark.parametrize(("law", "log_cdf"), [(ProbitBinomial, special.log_ndtr), (LogitBinomial, special.log_expit)])
+def test_the_logit_and_probit_likelihoods_are_binomials_in_density_and_in_draws(law, log_cdf):
     eta, trials = np.array([-1e3, -35.01, -34.99, -2, 0, 0.5, 36]), 4
-    law = ProbitBinomial.dist(trials, eta)
-    expected = np.log(4) + special.log_ndtr(eta) + 3 * special.log_ndtr(-eta)
-    np.testing.assert_allclose(pm.logp(law, 1).eval(mode="FAST_COMPILE"), expected, rtol=1e-12)
-    draws = pm.draw(ProbitBinomial.dist(trials, eta, shape=(4000, 7)), random_seed=1, mode="FAST_COMPILE")
-    np.testing.assert_allclose(draws.mean(axis=0), trials * special.ndtr(eta), atol=4.5 / np.sqrt(4000))
+    expected = np.log(4) + log_cdf(eta) + 3 * log_cdf(-eta)
+    np.testing.assert_allclose(pm.logp(law.dist(trials, eta), 1).eval(mode="FAST_COMPILE"), expected, rtol=1e-12)
+    draws = pm.draw(law.dist(trials, eta, shape=(4000, 7)), random_seed=1, mode="FAST_COMPILE")
+    np.testing.assert_allclose(draws.mean(axis=0), trials * np.exp(log_cdf(eta)), atol=4.5 / np.sqrt(4000))
 
 
 def density_and_slope(model, intercept):

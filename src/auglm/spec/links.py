@@ -176,8 +176,10 @@ class Logit(Link):
 
         return pt.sigmoid(eta)
 
-    def tensor_log_odds(self, eta: Tensor) -> Tensor:
-        return eta
+    def pymc_binomial(self, eta: Tensor, trials: np.ndarray | None) -> PymcLaw:
+        from auglm.spec.pymc_binomial import LogitBinomial
+
+        return LogitBinomial, {"n": 1 if trials is None else trials, "eta": eta}
 
 
 class Probit(Link):
@@ -212,7 +214,7 @@ class Probit(Link):
         return 0.5 * pt.erfc(-eta / math.sqrt(2))
 
     def pymc_binomial(self, eta: Tensor, trials: np.ndarray | None) -> PymcLaw:
-        from auglm.spec.pymc_probit import ProbitBinomial
+        from auglm.spec.pymc_binomial import ProbitBinomial
 
         return ProbitBinomial, {"n": 1 if trials is None else trials, "eta": eta}
 

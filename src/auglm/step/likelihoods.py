@@ -24,7 +24,7 @@ from auglm.engines.pymc_priors import ONCE
 from auglm.spec.families import get_family
 from auglm.spec.families.base import Family
 from auglm.spec.links import Logit, Probit, Tensor
-from auglm.spec.pymc_probit import ProbitBinomialRV
+from auglm.spec.pymc_binomial import LinkedBinomialRV
 from auglm.step.graphs import Refusal, in_values, scalar_op, used_by
 
 MOVES = (ViewOp, CheckAndRaise, DimShuffle, Reshape, SpecifyShape, Subtensor, AdvancedSubtensor, Alloc)
@@ -53,7 +53,7 @@ class Likelihood(NamedTuple):
 
 def read_likelihood(model: pm.Model, rv: Tensor) -> Likelihood:
     op, one, zero = rv.owner.op, pt.constant(1.0), pt.constant(0.0)
-    known = (laws.NormalRV, laws.LogNormalRV, laws.BernoulliRV, laws.BinomialRV, laws.NegBinomialRV, ProbitBinomialRV)
+    known = (laws.NormalRV, laws.LogNormalRV, laws.BernoulliRV, laws.BinomialRV, laws.NegBinomialRV, LinkedBinomialRV)
     if not isinstance(op, known):
         raise Refusal(
             f"{rv.name} is {distribution_name(rv)}, but only Bernoulli, Binomial, NegativeBinomial, Normal and "
@@ -65,8 +65,8 @@ def read_likelihood(model: pm.Model, rv: Tensor) -> Likelihood:
     if isinstance(op, laws.NormalRV | laws.LogNormalRV):
         family = get_family("lognormal" if isinstance(op, laws.LogNormalRV) else "gaussian")
         return Likelihood(rv, family, parameters[0], y, one, pt.log(parameters[1]))
-    if isinstance(op, ProbitBinomialRV):
-        return Likelihood(rv, get_family("binomial", "probit"), parameters[1], y, parameters[0], zero)
+    if isinstance(op, LinkedBinomialRV):
+        return Likelihood(rv, get_family("binomial", op.link.name), parameters[1], y, parameters[0], zero)
 
     link, predictor = _under_link(parameters[-1])
     if isinstance(op, laws.NegBinomialRV):
