@@ -53,6 +53,18 @@ def compiled_density(system, position):
     return of_theta + of_b + log_det + student_terms(layout, b)
 
 
+def log_det_of_standardising(coordinates, point):
+    """Given the other variables, the raw effects are affine in their values, so unit steps give the Jacobian."""
+    if not (names := coordinates.to_raw.names):
+        return 0.0
+    ends = np.cumsum([point[name].size for name in names])
+    steps = np.split(np.eye(ends[-1] + 1, ends[-1]), ends[:-1], axis=1)
+    moved = {name: np.repeat(x[None], ends[-1] + 1, axis=0) for name, x in point.items()}
+    moved |= {name: moved[name] + step.reshape(moved[name].shape) for name, step in zip(names, steps, strict=True)}
+    raw = np.hstack([x.reshape(len(x), -1) for x in map(coordinates.to_raw(moved).get, names)])
+    return np.linalg.slogdet(raw[:-1] - raw[-1])[1]
+
+
 def pymc_density(model, packed, positions):
     """PyMC's log-density, moved to the compiled samplers' coordinates."""
     pymc_model = model.to_pymc()
@@ -65,7 +77,8 @@ def pymc_density(model, packed, positions):
         point = {name: np.array(values[j]) for name, values in points.items()}
         np.testing.assert_allclose(coordinates.position(point), position, atol=1e-7)
         factors = [(len(index), coordinates._factor(position, *term)) for _, index, *term in coordinates.effects]
-        found.append(log_p(point) - sum(levels * np.linalg.slogdet(F)[1] for levels, F in factors))
+        log_det = sum(levels * np.linalg.slogdet(F)[1] for levels, F in factors)
+        found.append(log_p(point) - log_det - log_det_of_standardising(coordinates, point))
     return np.array(found)
 
 
@@ -99,6 +112,7 @@ COVARIANCE = [[2, 0.5], [0.5, 1]]
 PRIORS = {
     "default, correlated": ("x + (x + w | g) + (1 | h)", {}),
     "several blocks": ("x + (x | g) + (0 + w + z | g) + (x || h)", {"cor(g)": Prior("LKJ", eta=0.7)}),
+    "nested, the finer first": ("x + (w | g:h) + (x | g) + (1 | h)", {}),
     "no coefficients": ("0 + (1 | g)", {"sigma": Prior("HalfCauchy", beta=2)}),
     "mixed": (
         "x + w + z + h",

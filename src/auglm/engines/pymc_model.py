@@ -10,6 +10,8 @@ import pytensor.tensor as pt
 from pytensor.graph.traversal import ancestors
 
 from auglm.design.arrays import GroupTerm
+from auglm.engines.pymc_effects import add_raw_effects
+from auglm.engines.pymc_mode import Mode, find_modes
 from auglm.engines.pymc_priors import JointPriorRV, add_correlation_factor, add_scales, distribution
 from auglm.engines.pymc_start import find_start
 from auglm.spec.coefficient_priors import gaussian_root
@@ -62,11 +64,12 @@ def build_pymc_model(specification: Specification) -> pm.Model:
     for variable in specification.variables:
         coords |= variable.coords
     effects: dict[str, Effects] = {}
+    modes, auxiliary_start = find_modes(specification)
     with pm.Model(coords=coords, model=None) as model:
-        eta = [_add_predictor(specification, component, effects) for component in specification.components]
+        eta = [_add_predictor(specification, mode, effects) for mode in modes]
         auxiliary = None
         if specification.auxiliary_name:
-            auxiliary, linear = _add_auxiliary(specification)
+            auxiliary, linear = _add_auxiliary(specification, auxiliary_start)
             eta.append(linear)
         if not (counted := outcome.trials > 0).all():  # such rows add nothing, even outside a bounded link's range
             eta[0] = pt.switch(counted, eta[0], 0.5)
@@ -81,10 +84,10 @@ def _dims(specification: Specification, name: str) -> tuple[str, ...]:
     return next(variable.dims for variable in specification.variables if variable.name == name)
 
 
-def _add_predictor(specification: Specification, component: Component, found: dict[str, Effects]) -> Tensor:
-    design, prior = component.predictor(specification.rows), component.prior
-    transform, room = find_start(specification, component)
-    parts = [pt.constant(design.offset)] if design.offset.any() or not design.columns else []
+def _add_predictor(specification: Specification, mode: Mode, found: dict[str, Effects]) -> Tensor:
+    component, design, prior = mode.component, mode.design, mode.component.prior
+    transform, room = find_start(specification, mode)
+    parts, rv = [pt.constant(design.offset)] if design.offset.any() or not design.columns else [], None
     if design.columns:
         order = np.concatenate([prior.gaussian, *(columns for columns, _ in prior.others)])
         laws = [distribution(other, len(columns)) for columns, other in prior.others]
@@ -92,69 +95,76 @@ def _add_predictor(specification: Specification, component: Component, found: di
         rv = JointPriorRV.of(title, transform.origin, order, prior.root, prior.shift, laws)
         pm.modelcontext(None).register_rv(rv, name, dims=_dims(specification, name), default_transform=transform)
         parts.append(pt.dot(design.X, rv))
-    for term, group_prior in zip(design.groups, component.group_priors, strict=True):
-        name = component.name("effects", term)
+    centred: dict[str, Tensor] = {}
+    for term, group_prior in mode.terms:
+        name, columns = component.name("effects", term), mode.columns_of(term.name)
         if group_prior.known:
-            found[name], effects = _add_known_effects(specification, component, term, group_prior, room)
+            law = _known_law(component, term, group_prior, room)
         else:
-            found[name], effects = _add_effects(specification, component, term, group_prior, room)
-        effects = pm.Deterministic(name, effects, dims=_dims(specification, name))
+            law = _add_law(specification, component, term, group_prior, room, np.array([c.sd for c in columns]))
+        dims, raw_name = _dims(specification, name), component.name("raw_effects", term)
+        raw = add_raw_effects(raw_name, dims, law.widths, law.factor, mode, columns, rv, centred)
+        found[name] = Effects(raw, law.sd, law.correlations, law.factor if group_prior.known else None)
+        effects = centred[term.name] = (
+            raw * law.sd if max(term.blocks) == 1 and law.sd is not None else raw @ law.factor.T
+        )
+        effects = effects + law.mean if group_prior.basis is None else effects @ group_prior.basis.T
+        effects = pm.Deterministic(name, effects, dims=dims)
         for j, z in enumerate(term.Z.T):
             chosen = effects[:, j][term.codes]
             parts.append(chosen if (z == 1).all() else chosen * z.copy())
     return pt.add(*parts) if len(parts) > 1 else parts[0]
 
 
-def _add_raw(specification: Specification, component: Component, term: GroupTerm, sigma: np.ndarray | float) -> Tensor:
-    dims, shape = _dims(specification, component.name("effects", term)), (len(term.levels), len(term.columns))
-    return pm.Normal(component.name("raw_effects", term), 0, sigma, dims=dims, shape=shape)
+class _Law(NamedTuple):
+    """A level's effects are `mean + factor @ raw`, for independent normal raw effects with these widths."""
+
+    mean: np.ndarray | float
+    factor: Tensor
+    widths: np.ndarray
+    sd: Tensor | None
+    correlations: list[Tensor | None]
 
 
-def _add_known_effects(
-    specification: Specification, component: Component, term: GroupTerm, prior: GroupPrior, room: float
-) -> tuple[Effects, Tensor]:
+def _known_law(component: Component, term: GroupTerm, prior: GroupPrior, room: float) -> _Law:
     """Under a wide prior the raw effects are wide instead, so that a jitter of 1 moves the predictor only a little."""
     assert prior.known
     mean, root = gaussian_root(prior.known, len(term.columns))
     factor = np.linalg.inv(root)
     widths = np.maximum(1, np.abs(term.Z @ factor).max(axis=0) / min(component.size, room / 2))
-    raw = _add_raw(specification, component, term, widths)
-    return Effects(raw, None, [], factor / widths), mean + raw @ (factor / widths).T
+    return _Law(mean, factor / widths, widths, None, [])
 
 
-def _add_effects(
-    specification: Specification, component: Component, term: GroupTerm, prior: GroupPrior, room: float
-) -> tuple[Effects, Tensor]:
-    """Non-centred: standard normals, turned by each block's correlations and scaled by the sds."""
+def _add_law(
+    specification: Specification, component: Component, term: GroupTerm, prior: GroupPrior, room: float, sds: np.ndarray
+) -> _Law:
+    """Standard normals, turned by each block's correlations and scaled by the sds, which start near `sds`."""
     reach = 3 * np.sqrt(max(term.blocks)) * np.abs(prior.columns(term)).max(axis=0)
-    start, dims = np.minimum(prior.units / 2, room / (reach + 1e-300)), _dims(specification, component.name("sd", term))
+    start, dims = np.minimum(sds, room / (reach + 1e-300)), _dims(specification, component.name("sd", term))
     sd = add_scales(component.name("sd" if prior.basis is None else "orthogonal_sd", term), prior.sds, start, dims)
-    raw, turned, pairs = _add_raw(specification, component, term, 1.0), [], []
+    turn, pairs = pt.constant(np.eye(len(sds))), []
     factors: list[Tensor | None] = []
     for block, (k, end) in enumerate(zip(term.blocks, accumulate(term.blocks), strict=True)):
-        L, own = None, raw[:, end - k : end]
+        L = None
         if k > 1:
             name = component.name("cor_factor" + f"_{block}" * any(other is not None for other in factors), term)
             L = add_correlation_factor(name, k, prior.eta)
-            own = own @ L.T
+            turn = turn[end - k : end, end - k : end].set(L)
             pairs.append((L @ L.T)[np.tril_indices(k, -1)])
         factors.append(L)
-        turned.append(own)
-    effects = (pt.concatenate(turned, axis=1) if pairs else raw) * sd
     if pairs:
         name, (own_sd, cor) = component.name("cor", term), prior.own_scales(term, sd, pt.concatenate(pairs))
         pm.Deterministic(name, cor, dims=_dims(specification, name))
     if prior.basis is not None:
         pm.Deterministic(component.name("sd", term), own_sd, dims=dims)
-        effects = effects @ prior.basis.T
-    return Effects(raw, sd, factors, None), effects
+    return _Law(0.0, sd[:, None] * turn, np.ones(len(sds)), sd, factors)
 
 
-def _add_auxiliary(specification: Specification) -> tuple[Tensor, Tensor]:
+def _add_auxiliary(specification: Specification, start: float) -> tuple[Tensor, Tensor]:
     """The free variable, and the parameter on its link's scale."""
     auxiliary, prior = specification.family.auxiliary, specification.auxiliary_prior
     assert auxiliary and prior
-    wanted = auxiliary.link.inverse(np.array(specification.family.auxiliary_centre(specification.outcome)[0]))
+    wanted = auxiliary.link.inverse(np.array(start))
     if specification.prior_is_on_square:
         name = f"{auxiliary.square}{'_parameter' * (auxiliary.square == specification.response_name)}"
         free = add_scales(name, [prior], np.array(wanted**2), ())

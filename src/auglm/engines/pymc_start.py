@@ -6,11 +6,12 @@ from typing import NamedTuple
 import numpy as np
 import pymc as pm
 
+from auglm.engines.pymc_mode import Mode
 from auglm.engines.pymc_priors import ONCE, Conditioned, distribution, nearest_inside, transform_of
 from auglm.spec.coefficient_priors import STUDENT_FORMS
 from auglm.spec.links import Tensor
 from auglm.spec.specification import Component, Specification
-from auglm.spec.start import conditioning_root, furthest_inside, known_offset, starting_coefficients
+from auglm.spec.start import furthest_inside, known_offset, starting_coefficients
 
 
 class Start(NamedTuple):
@@ -19,11 +20,10 @@ class Start(NamedTuple):
     """How far the jitter of each group column may move the predictor before it could leave the link's range."""
 
 
-def find_start(specification: Specification, component: Component) -> Start:
+def find_start(specification: Specification, mode: Mode) -> Start:
     """PyMC jitters every unconstrained value by up to 1, so that must be a small move that stays in the support."""
-    origin, R = starting_coefficients(specification, component), conditioning_root(specification, component)
-    R = _at_the_mode(specification, component, origin, R)
-    p, named = len(origin), [np.empty(0, int)]
+    component, R = mode.component, mode.root
+    p, named = len(R), [np.empty(0, int)]
     constrained, laws = [np.empty(0, int)], []
     for columns, prior in component.prior.others:
         if prior.name in ("Flat", *STUDENT_FORMS):
@@ -36,8 +36,10 @@ def find_start(specification: Specification, component: Component) -> Start:
             constrained.append(columns)
             laws.append(law)
 
-    pinned, at = np.concatenate(named), origin.copy()
-    following, sds = _basis(R, pinned)[:, p - len(pinned) :], np.zeros(p)
+    # The mode takes no account of these priors, so it may lie far outside their support.
+    pinned = np.concatenate(named)
+    origin = starting_coefficients(specification, component) if len(pinned) else mode.coefficients
+    at, following, sds = origin.copy(), _basis(R, pinned)[:, p - len(pinned) :], np.zeros(p)
     sds[pinned] = 1 / np.linalg.norm(R @ following, axis=0)
     for columns, prior in component.prior.others:
         if columns[0] in pinned:
@@ -56,34 +58,6 @@ def find_start(specification: Specification, component: Component) -> Start:
         T[:, :free] *= shrink
         sds *= shrink
     return Start(Conditioned(origin, T, last, laws, sds[last]), room)
-
-
-def _at_the_mode(specification: Specification, component: Component, origin: np.ndarray, R: np.ndarray) -> np.ndarray:
-    """`R` with the rows weighted as they are near the mode, found by Fisher scoring, if the model is a plain GLM."""
-    family, design, prior, p = specification.family, specification.rows.mean, component.prior, len(R)
-    if family.auxiliary or family.is_bounded or design.groups or len(specification.components) > 1 or not p:
-        return R
-    outcome, T, eta = specification.outcome, np.linalg.inv(R), design.offset + design.X @ origin
-    if family.mean([eta[:1]]).ndim > 1:
-        return R
-    U, root = design.X @ T, np.vstack([prior.root, prior.student_rows[:, :p]])
-    pull = np.append(prior.shift, prior.student_rows[:, p]) - root @ origin
-    root, z = root @ T, np.zeros(p)
-    for _ in range(12):
-        with np.errstate(all="ignore"):
-            slope = (family.mean([eta + 1e-4]) - family.mean([eta - 1e-4])) / 2e-4
-            ratio = np.nan_to_num(slope / family.variance([eta]), posinf=0)
-            # The ridge keeps a jitter of 1 moderate in a direction that the data leave open.
-            precision = (U.T * (outcome.trials * slope * ratio)) @ U + root.T @ root + 0.01 * np.eye(p)
-            score = U.T @ (ratio * (outcome.y - outcome.trials * family.mean([eta]))) + root.T @ (pull - root @ z)
-        if not (np.isfinite(precision).all() and np.isfinite(score).all() and np.linalg.cond(precision) < 1e12):
-            return R
-        step = np.linalg.solve(precision, score)
-        if step @ score < 0.1:
-            break
-        step /= max(1, np.abs(U @ step).max() / 4)
-        z, eta = z + step, eta + U @ step
-    return np.linalg.cholesky(precision).T @ R
 
 
 def _width(law: Tensor) -> np.ndarray:

@@ -6,14 +6,16 @@ import pymc as pm
 from auglm.engines.pack import Packed, covariance_factor
 from auglm.engines.pymc_graphs import Point
 from auglm.engines.system import Effects
+from auglm.step.raw import Conversion
 
 
 class Coordinates:
-    """The two differ in the coefficients' basis, and in that PyMC's group effects are non-centred."""
+    """The two differ in the coefficients' basis, and in that PyMC's group effects are raw and then standardised."""
 
     def __init__(self, model: pm.Model, packed: Packed) -> None:
         origin, self.system = model.auglm_origin, packed.system
         name = {rv: model.rvs_to_values[rv].name for rv in origin.free}
+        self.to_raw, self.from_raw = (Conversion(model, origin.free, to_raw, many=True) for to_raw in (True, False))
 
         self.affine: list[tuple[str, np.ndarray, np.ndarray, np.ndarray]] = []
         """(name, index, shift, A), for value = shift + A @ position[index]."""
@@ -53,15 +55,16 @@ class Coordinates:
         return F
 
     def points(self, positions: np.ndarray) -> Point:
-        """From positions on the last axis."""
+        """From positions shaped (draw, parameter)."""
         found = {name: shift + positions[..., index] @ A.T for name, index, shift, A in self.affine}
         found |= {name: factor * positions[..., index] for name, index, factor in self.scaled}
         for name, index, blocks, known in self.effects:
             found[name] = positions[..., index] @ np.linalg.inv(self._factor(positions, blocks, known)).mT
-        return found
+        return self.from_raw(found)
 
     def position(self, point: Point) -> np.ndarray:
         position = np.empty_like(self.system.start)
+        point = {name: x[0] for name, x in self.to_raw({name: x[None] for name, x in point.items()}).items()}
         for name, index, shift, A in self.affine:
             position[index] = np.linalg.solve(A, point[name] - shift)
         for name, index, factor in self.scaled:

@@ -13,6 +13,7 @@ from auglm.engines.pymc_graphs import Point
 from auglm.spec.links import Tensor
 from auglm.step.conditional import Conditional
 from auglm.step.graphs import Refusal, density_users
+from auglm.step.raw import Conversion, raw_view
 from auglm.step.selection import select
 from auglm.step.whole_model import WholeModel, stands_alone
 
@@ -59,17 +60,20 @@ class AugmentedGibbs(BlockedStep):
         self._model = model = pm.modelcontext(model)
         self._terms = [*model.basic_RVs, *model.potentials]
         wanted = model.value_vars if vars is None else list(dict.fromkeys(get_value_vars_from_user_vars(vars, model)))
-        users, point = density_users(model), model.initial_point(random_seed=0)
+        view, point = raw_view(model), model.initial_point(random_seed=0)
+        users = density_users(view)
 
         self._parts: list[WholeModel | Conditional] = []
         if stands_alone(model, wanted, users):
             self._parts.append(WholeModel(model, point))
             wanted = [value for value in wanted if value not in self._parts[0].vars]
-        regressions, self.left_out = select(model, wanted, users, point)
+        regressions, self.left_out = select(view, wanted, users, point)
         if self.left_out and (vars is not None or not (regressions or self._parts)):
             raise ValueError(self._refusal())
+        read = [] if self._parts else model.free_RVs  # the whole model's update converts its own draws
+        self._to_raw, self._from_raw = (Conversion(model, read, to_raw, many=False) for to_raw in (True, False))
         with _explained():
-            self._parts += [Conditional(model, regression, point) for regression in regressions]
+            self._parts += [Conditional(view, regression, self._to_raw(point)) for regression in regressions]
         self.vars = [value for part in self._parts for value in part.vars]
         self.var_names = [value.name for value in self.vars]
         self.setup_chain(np.random.default_rng(rng), tune=1000, draws=0)
@@ -94,7 +98,8 @@ class AugmentedGibbs(BlockedStep):
 
     def step(self, point: Point) -> tuple[Point, list[dict[str, Any]]]:
         """One sweep from this point. The latent variables are drawn afresh, so they never enter it."""
+        point = self._to_raw(point)
         with _explained():
             for part in self._parts:
                 point = point | part.step(point)
-        return point, [{}]
+        return self._from_raw(point), [{}]

@@ -7,6 +7,7 @@ import pymc as pm
 import pytensor.tensor as pt
 from pytensor.tensor.random.basic import MvNormalRV, NormalRV
 
+from auglm.engines.pymc_effects import RawEffectsRV
 from auglm.engines.pymc_graphs import Point
 from auglm.engines.pymc_priors import Conditioned, JointPriorRV
 from auglm.messages import listing
@@ -78,7 +79,7 @@ def _read_prior(model: pm.Model, rv: Tensor) -> GaussianPrior:
         root, shift = (constant.data for constant in rv.owner.inputs[2:4])
         factor = np.linalg.solve(transform.T, np.linalg.inv(root))
         return GaussianPrior(rv, value, pt.constant(factor @ (shift - root @ transform.origin)), pt.constant(factor))
-    if not isinstance(op, NormalRV | MvNormalRV):
+    if not isinstance(op, NormalRV | RawEffectsRV | MvNormalRV):
         named = op.dist_params(rv.owner) if isinstance(op, JointPriorRV) else [rv]
         raise Refusal(f"its prior is not Gaussian (Normal or MvNormal) but {listing(map(distribution_name, named))}")
     if transform is not None:
@@ -86,6 +87,6 @@ def _read_prior(model: pm.Model, rv: Tensor) -> GaussianPrior:
     if value.dtype != "float64":
         raise Refusal(f"it is {value.dtype}, and the compiled sweep works in float64")
     mean, spread = in_values(model, op.dist_params(rv.owner))
-    if isinstance(op, NormalRV):
+    if not isinstance(op, MvNormalRV):
         return GaussianPrior(rv, value, mean, spread, entrywise=True)
     return GaussianPrior(rv, value, mean, pt.linalg.cholesky(spread))
