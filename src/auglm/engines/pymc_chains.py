@@ -17,6 +17,7 @@ from pymc.step_methods.hmc.quadpotential import QuadPotentialDiagAdapt
 
 from auglm.engines.pymc_graphs import Point, initial_point
 from auglm.engines.pymc_model import build_pymc_model
+from auglm.engines.pymc_priors import Piecewise
 from auglm.engines.settings import Settings
 from auglm.engines.threads import Bar
 from auglm.spec.specification import Specification
@@ -89,11 +90,22 @@ class PymcNuts(Engine):
             raise ValueError("The model has no density at its start. Check that the priors allow plausible values.")
         self.step = pm.NUTS(
             model=self.model,
-            potential=QuadPotentialDiagAdapt(len(mean), mean, np.ones_like(mean), 10),
+            potential=QuadPotentialDiagAdapt(len(mean), mean, self._variances(mean), 10),
             logp_dlogp_func=self.density,
             initial_point=self.start,
             **self.options,
         )
+
+    def _variances(self, start: np.ndarray) -> np.ndarray:
+        """A first guess. The transforms scale every value to about 1, but the log of a scale can be far narrower."""
+        transforms = {self.model.rvs_to_values[rv].name: t for rv, t in self.model.rvs_to_transforms.items()}
+        is_scale = [np.full(x.size, isinstance(transforms[name], Piecewise)) for name, x in self.start.items()]
+        curvatures = np.ones(len(start))
+        for j in np.flatnonzero(np.concatenate(is_scale)):
+            nudge = 0.01 * (np.arange(len(start)) == j)
+            below, above = (self.density([q], extra_vars={})[1][j] for q in (start - nudge, start + nudge))
+            curvatures[j] = (below - above) / 0.02
+        return 1 / np.clip(np.nan_to_num(curvatures), 1, 1e6)
 
     def _is_valid(self, point: Point) -> bool:
         log_p, gradient = self.density([DictToArrayBijection.map(point).data], extra_vars={})

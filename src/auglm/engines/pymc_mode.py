@@ -250,10 +250,12 @@ def find_modes(specification: Specification) -> tuple[list[Mode], float]:
     if specification.family.is_bounded:  # the mode may lie on the bound
         return modes, auxiliary
     fitted = [_Predictor(mode) for mode in modes]
+    predictors: list[_Predictor | _Auxiliary]
     predictors = [*fitted, *([_Auxiliary(specification, auxiliary)] if specification.auxiliary_name else [])]
     with np.errstate(all="ignore"):
         for _ in range(_MOST_ROUNDS):
-            if all([_visit(specification, predictors, own) for own in predictors]):
+            settled = [_visit(specification, predictors, own) for own in predictors]
+            if all(settled):
                 break
     for predictor in fitted:
         predictor.finish()
