@@ -95,6 +95,15 @@ def test_a_copy_is_read_from_its_graph_and_keeps_its_groups_sparse(family, link)
     assert shapes == {"coefficients": (1, 2), "raw_effects(g)": (6, 2), "raw_effects(h)": (4, 1)}
 
 
+def test_a_step_on_the_coefficients_alone_leaves_the_effects_where_they_are():
+    """Their standardised values are measured from the coefficients, so those must change."""
+    model = example("gaussian").to_pymc()
+    points = walk(AugmentedGibbs([model["coefficients"]], model=model, rng=1), initial_point(model), 5)
+    found = constrain(model, ["coefficients", "effects(g)"], {name: x[0] for name, x in points.items()})
+    assert np.ptp(found["coefficients"], axis=0).min() > 1e-3
+    assert np.ptp(found["effects(g)"], axis=0).max() < 1e-12
+
+
 def test_do_and_observe_are_noticed():
     priors = {"coefficients": Prior("Normal", mu=0, sigma=10)}
     data, right = frame(), "year + I(year**2) + I(year**3)"

@@ -21,7 +21,7 @@ from auglm.spec.specification import Component, Specification
 from auglm.spec.start import conditioning_root, known_offset, starting_coefficients
 
 _MOST_ROUNDS = 30
-_RIDGE = 0.01  # keeps a jitter of 1 moderate in a direction that the data leave open
+_WIDEST = 5  # in sizes of the predictor: how far a unit step may move a row, even where the data leave it open
 _GRID = np.linspace(-20, 20, 4001)
 
 
@@ -124,7 +124,7 @@ class _Predictor:
         root = np.vstack([prior.root, prior.student_rows[:, :p]])
         shift = np.append(prior.shift, prior.student_rows[:, p]) - root @ mode.coefficients
         root = root @ self.T
-        self.precision, self.pull = root.T @ root + _RIDGE * np.eye(p), root.T @ shift
+        self.precision, self.pull = root.T @ root + 1e-4 / n * np.eye(p), root.T @ shift  # a ridge for flat priors
 
     def _weigh(self, omega: np.ndarray) -> None:
         """The blocks of the precision of x and u."""
@@ -188,6 +188,7 @@ class _Predictor:
             follow[:, j] = _solve(self.of_u, right)  # how the effects make up for a move in x
         rest = self.U - self.Z @ follow
         precision = (rest.T * self.omega) @ rest + (follow.T * self.of_prior) @ follow + self.precision
+        precision += np.vecdot(rest, rest).max() / (_WIDEST * self.size) ** 2 * np.eye(len(self.x))
         follows = dict(zip(mode.columns, np.split(follow @ mode.root, self.ends), strict=False))
         mode.coefficients, mode.root = mode.coefficients + self.T @ self.x, np.linalg.cholesky(precision).T @ mode.root
         for column, (_, information, couplings) in self._eliminate().items():
