@@ -19,7 +19,7 @@ from auglm.kernels.gibbs import log_marginal
 from auglm.kernels.likelihood import Tile
 from auglm.kernels.trace import Trace
 from auglm.spec.families import FAMILIES
-from auglm.spec.pymc_probit import ProbitBinomial
+from auglm.spec.pymc_binomial import LogitBinomial, ProbitBinomial
 from auglm.step.coordinates import Coordinates
 
 
@@ -51,6 +51,18 @@ def compiled_density(system, position):
     return of_u + log_det + student_terms(layout, b)
 
 
+def log_det_of_standardising(coordinates, point):
+    """Given the other variables, the raw effects are affine in their values, so unit steps give the Jacobian."""
+    if not (names := coordinates.to_raw.names):
+        return 0.0
+    ends = np.cumsum([point[name].size for name in names])
+    steps = np.split(np.eye(ends[-1] + 1, ends[-1]), ends[:-1], axis=1)
+    moved = {name: np.repeat(x[None], ends[-1] + 1, axis=0) for name, x in point.items()}
+    moved |= {name: moved[name] + step.reshape(moved[name].shape) for name, step in zip(names, steps, strict=True)}
+    raw = np.hstack([x.reshape(len(x), -1) for x in map(coordinates.to_raw(moved).get, names)])
+    return np.linalg.slogdet(raw[:-1] - raw[-1])[1]
+
+
 def pymc_density(model, packed, positions):
     """PyMC's log-density, moved to the compiled samplers' coordinates."""
     pymc_model = model.to_pymc()
@@ -63,7 +75,8 @@ def pymc_density(model, packed, positions):
         point = {name: np.array(values[j]) for name, values in points.items()}
         np.testing.assert_allclose(coordinates.position(point), position, atol=1e-7)
         factors = [(len(index), coordinates._factor(position, *term)) for _, index, *term in coordinates.effects]
-        found.append(log_p(point) - sum(levels * np.linalg.slogdet(F)[1] for levels, F in factors))
+        log_det = sum(levels * np.linalg.slogdet(F)[1] for levels, F in factors)
+        found.append(log_p(point) - log_det - log_det_of_standardising(coordinates, point))
     return np.array(found)
 
 
@@ -97,6 +110,7 @@ COVARIANCE = [[2, 0.5], [0.5, 1]]
 PRIORS = {
     "default, correlated": ("x + (x + w | g) + (1 | h)", {}),
     "several blocks": ("x + (x | g) + (0 + w + z | g) + (x || h)", {"cor(g)": Prior("LKJ", eta=0.7)}),
+    "nested, the finer first": ("x + (w | g:h) + (x | g) + (1 | h)", {}),
     "no coefficients": ("0 + (1 | g)", {"sigma": Prior("HalfCauchy", beta=2)}),
     "mixed": (
         "x + w + z + h",
@@ -220,13 +234,13 @@ def test_variables_have_the_specifications_names_and_dims_and_nothing_is_kept_pe
     assert "sigma2" not in {rv.name for rv in pm.do(pymc_model, {"sigma": 1.0}, prune_vars=True).free_RVs}
 
 
-def test_the_probit_likelihood_is_a_binomial_in_density_and_in_draws():
+@pytest.mark.parametrize(("law", "log_cdf"), [(ProbitBinomial, special.log_ndtr), (LogitBinomial, special.log_expit)])
+def test_the_logit_and_probit_likelihoods_are_binomials_in_density_and_in_draws(law, log_cdf):
     eta, trials = np.array([-1e3, -35.01, -34.99, -2, 0, 0.5, 36]), 4
-    law = ProbitBinomial.dist(trials, eta)
-    expected = np.log(4) + special.log_ndtr(eta) + 3 * special.log_ndtr(-eta)
-    np.testing.assert_allclose(pm.logp(law, 1).eval(mode="FAST_COMPILE"), expected, rtol=1e-12)
-    draws = pm.draw(ProbitBinomial.dist(trials, eta, shape=(4000, 7)), random_seed=1, mode="FAST_COMPILE")
-    np.testing.assert_allclose(draws.mean(axis=0), trials * special.ndtr(eta), atol=4.5 / np.sqrt(4000))
+    expected = np.log(4) + log_cdf(eta) + 3 * log_cdf(-eta)
+    np.testing.assert_allclose(pm.logp(law.dist(trials, eta), 1).eval(mode="FAST_COMPILE"), expected, rtol=1e-12)
+    draws = pm.draw(law.dist(trials, eta, shape=(4000, 7)), random_seed=1, mode="FAST_COMPILE")
+    np.testing.assert_allclose(draws.mean(axis=0), trials * np.exp(log_cdf(eta)), atol=4.5 / np.sqrt(4000))
 
 
 def density_and_slope(model, intercept):
