@@ -10,7 +10,6 @@ from scipy import stats
 
 from auglm import Model, Prior
 from auglm.engines import sampler
-from auglm.engines.compiled import is_conjugate
 from auglm.engines.layout import Factors, columns_of
 from auglm.engines.pack import pack
 from auglm.engines.sampler import Sampler
@@ -47,7 +46,7 @@ def worst_distance(name, link, use_gibbs, sabotage=None, anchored=False):
     specification = Model(f"{left} ~ x + (w | g) + (1 | h)", frame, name, link, priors)._specification
     family = specification.family
     scheme = family.scheme if use_gibbs else None
-    packed = pack(specification, is_conjugate(specification, scheme))
+    packed = pack(specification, scheme)
     system, chain_sampler = packed.system, Sampler(packed.system, scheme)
     (chain,) = chains = chain_sampler.start([np.random.SeedSequence(0)])
     chain_sampler.anchored = anchored

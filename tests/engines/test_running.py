@@ -142,7 +142,7 @@ def test_large_crossed_factors_take_turns_and_reach_the_same_posterior(monkeypat
     )
     frame["y"] = frame.x + rng.normal(size=150)[frame.a] + rng.normal(size=120)[frame.b] + rng.normal(size=1500)
     model = Model("y ~ x + (1 | a) + (1 | b) + (1 | I(b > 60))", frame)
-    system = pack(model._specification, conjugate=True).system
+    system = pack(model._specification, model._specification.family.scheme).system
     assert partition(system, [0]) == [([0], []), ([1, 2], [])]
     apart = model.fit(random_seed=0, progressbar=False).draws().iloc[:, :12]
     monkeypatch.setattr("auglm.engines.layout._CHEAP", 1e12)
@@ -178,13 +178,20 @@ def test_a_response_with_no_noise_is_refused(response, family):
         Model(f"{response} ~ x + (1 | g)", simulated("gaussian")[1], family).fit(random_seed=0)
 
 
+@pytest.mark.parametrize("response", ["I(2 * x + 1)", "I(0 * x)"])
+def test_so_is_one_without_groups(response):
+    with pytest.raises(ValueError, match="reproduce the response"):
+        Model(f"{response} ~ x", simulated("gaussian")[1]).fit(random_seed=0)
+
+
 @pytest.mark.parametrize(("name", "conjugate"), [("gaussian", True), ("negative_binomial", False), ("beta", False)])
 def test_rounding_makes_no_absurd_point_look_likely(name, conjugate):
     """A chain that accepted such a point would never leave it."""
     priors = {"coefficients": Prior("Flat"), "sd(g)": Prior("HalfCauchy", beta=1), "cor(g)": Prior("LKJ", eta=1)}
     frame = simulated(name, n=12)[1]
     specification = Model("y ~ x + (x | g)", frame, name, priors=priors)._specification
-    sampler = Sampler(pack(specification, conjugate).system, specification.family.scheme if conjugate else None)
+    scheme = specification.family.scheme if conjugate else None
+    sampler = Sampler(pack(specification, scheme).system, scheme)
     (chain,), (block,) = sampler.start([np.random.SeedSequence(0)]), sampler.blocks
     block.proposal.entries["step"], block.step, block.angle = 30, 2.0, 20.0
     positions = np.empty((20_000, len(chain.position)))

@@ -30,7 +30,7 @@ def random_tree(rng, widths, trunk):
         paths += [first + a * levels[f] + holders[0][f] for a in range(width)]
         first += width * levels[f]
     paths += [np.full(levels[0] if levels else 1, first + j) for j in range(trunk)]
-    return Pattern.of_tree(widths, holders, trunk, diagonal=False), np.transpose(paths)
+    return Pattern.of_tree(widths, holders, trunk), np.transpose(paths)
 
 
 @settings(max_examples=60, deadline=None, derandomize=True)

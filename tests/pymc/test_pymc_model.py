@@ -89,7 +89,7 @@ def scattered(system, effects_sd):
 
 
 def assert_same_posterior(model):
-    packed = pack(model._specification, conjugate=False)
+    packed = pack(model._specification, scheme=None)
     positions = scattered(packed.system, 0.02 if model._specification.family.link.bounded else 0.5)
     compiled = np.array([compiled_density(packed.system, position) for position in positions])
     assert np.ptp(compiled) > 0.1
@@ -152,7 +152,7 @@ def test_every_kind_of_prior_has_the_compiled_density(kind):
 def test_the_conjugate_marginal_is_pymcs_density_with_b_integrated_out(family):
     """p(theta | y) = p(b, theta | y) / p(b | theta, y), which is simplest at the mean of b."""
     model = example(family, right="x + (x | g)", priors={"sigma2": Prior("InverseGamma", alpha=2, beta=1)})
-    packed = pack(model._specification, conjugate=True)
+    packed = pack(model._specification, model._specification.family.scheme)
     system, positions = packed.system, scattered(packed.system, 1)
     block = GibbsBlock(system, system.family.scheme, 0, Factors([0], []))
     layout, stop = block.layout, np.zeros(1, bool)

@@ -7,10 +7,11 @@ from dataclasses import replace
 
 import numpy as np
 
+from auglm.engines.direct import can_draw_directly, draw_directly
 from auglm.engines.draws import Draws
-from auglm.engines.mixing import measure_mixing
-from auglm.engines.pack import pack
-from auglm.engines.refusals import refuse_vanishing_noise
+from auglm.engines.mixing import AMPLE_ESS, measure_mixing
+from auglm.engines.pack import Packed, pack
+from auglm.engines.refusals import refuse_too_many_draws, refuse_vanishing_noise
 from auglm.engines.sampler import Chain, Sampler
 from auglm.engines.settings import Settings
 from auglm.engines.threads import Threads
@@ -41,15 +42,29 @@ class _Stopwatch:
         self.mark = now
 
 
-def is_conjugate(specification: Specification, scheme: Scheme | None) -> bool:
-    return bool(scheme and not scheme.latent and specification.auxiliary_name)
-
-
 @single_threaded_blas()
 def run_compiled(specification: Specification, scheme: Scheme | None, settings: Settings) -> Run:
     """Gibbs sweeps with `scheme`, or split HMC without one."""
     watch = _Stopwatch()
-    packed = pack(specification, is_conjugate(specification, scheme))
+    packed = pack(specification, scheme)
+    run = _run_directly if can_draw_directly(packed.system) else _run_chains
+    return run(packed, scheme, settings, watch)
+
+
+def _run_directly(packed: Packed, scheme: Scheme | None, settings: Settings, watch: _Stopwatch) -> Run:
+    refuse_too_many_draws([shape := (settings.chains, settings.draws, len(packed.system.start))])
+    draw_directly(packed.system, np.random.default_rng(settings.seed), positions := np.empty(shape))
+    refuse_vanishing_noise(packed.system, positions[0].mean(axis=0))
+    posterior, enough = packed.unpack(positions), settings.chains * settings.draws >= AMPLE_ESS
+    watch.lap("sampling")
+    return Run(posterior, *_names(scheme), watch.seconds, transitions_per_draw=int(settings.thin), converged=enough)
+
+
+def _names(scheme: Scheme | None) -> tuple[str, str]:
+    return ("gibbs", f"Gibbs ({scheme.name})") if scheme else ("split_hmc", "split HMC")
+
+
+def _run_chains(packed: Packed, scheme: Scheme | None, settings: Settings, watch: _Stopwatch) -> Run:
     sampler = Sampler(packed.system, scheme)
     draws = Draws(sampler, settings.chains, settings.draws, settings.keep_latent)
     converged = False
@@ -65,18 +80,17 @@ def run_compiled(specification: Specification, scheme: Scheme | None, settings: 
     except KeyboardInterrupt:
         if not min(draws.finished):
             raise
-        warnings.warn(f"Interrupted: each chain keeps its first {min(draws.finished)} draws.", stacklevel=5)
+        warnings.warn(f"Interrupted: each chain keeps its first {min(draws.finished)} draws.", stacklevel=6)
     kept = min(draws.finished)
     posterior, latents = packed.unpack(draws.positions[:, :kept]), draws.latents[:, :kept]
     for chain in latents:
         chain[..., packed.row_order] = chain.copy()
     watch.lap("sampling")
 
-    prefixes = [component.prefix for component in specification.components[: latents.shape[2]]]
+    prefixes = [component.prefix for component in packed.specification.components[: latents.shape[2]]]
     return Run(
         posterior,
-        sampler="gibbs" if scheme else "split_hmc",
-        method=f"Gibbs ({scheme.name})" if scheme else "split HMC",
+        *_names(scheme),
         seconds=watch.seconds,
         transitions_per_draw=sampler.repeats,
         converged=converged,

@@ -5,7 +5,7 @@ from concurrent.futures import Executor
 
 import numpy as np
 
-from auglm.engines.refusals import MOST_BYTES
+from auglm.engines.refusals import refuse_too_many_draws
 from auglm.engines.sampler import Chain, Sampler
 from auglm.engines.threads import Threads
 from auglm.numerics.blas import single_threaded_blas
@@ -20,11 +20,7 @@ class Draws:
             (chains, length, len(system.start)),
             (chains, length, len(sampler.main) * keep_latent, system.y.shape[1]),
         )
-        if (needed := 8 * sum(np.prod(shape, dtype=float) for shape in shapes)) > MOST_BYTES:
-            raise ValueError(
-                f"These draws would take {needed / 2**30:,.0f} GiB, and the limit is {MOST_BYTES // 2**30} GiB. "
-                f"Keep fewer draws, with thin= if need be{', or leave out keep_latent' * keep_latent}."
-            )
+        refuse_too_many_draws(shapes, keep_latent)
         self.positions, self.latents = map(np.empty, shapes)
         self.length, self.finished = length, [0] * chains
 

@@ -24,8 +24,7 @@ class GibbsBlock(Block):
         self.scheme, self.predictor = scheme, predictor
         # Albert-Chib's omega is the number of trials, and the conjugate model's is one, times 1/sigma².
         self.omega_varies = not (system.conjugate or scheme.fixed_omega)
-        columns = system.values[: self.layout.size]
-        self.A = np.vecdot(columns, columns) if system.diagonal else self.gram(system.y[None, 1:])
+        self.A = self.gram(system.y[None, 1:])
 
     @property
     def cost(self) -> float:

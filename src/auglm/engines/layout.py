@@ -191,4 +191,4 @@ def _joined(coefficients: list[Coefficients]) -> tuple[np.ndarray, np.ndarray]:
 def _tree(system: System, nested: list[int], widths: list[int], size: int) -> Pattern:
     holders = [[_holders(system, inner, outer) for outer in nested[i:]] for i, inner in enumerate(nested)]
     trunk = size - sum(width * system.levels[factor] for factor, width in zip(nested, widths, strict=True))
-    return Pattern.of_tree(widths, holders, trunk, system.diagonal)
+    return Pattern.of_tree(widths, holders, trunk)

@@ -8,6 +8,7 @@ import numpy as np
 from auglm.engines.system import System
 from auglm.numerics.convergence import effective_size
 
+AMPLE_ESS = 800
 _MOST_EFFECTS = 16
 _LEAST_DRAWS = 10
 _BATCH = 50
@@ -38,7 +39,7 @@ def measure_mixing(system: System, draws: np.ndarray, harmless: float) -> Mixing
     time = n / effective_size(x[slow].reshape(-1, chains, length).astype(float)).min() if slow.any() else harmless
     half = length // 2
     excess_r_hat = (_share_between(x, squares, half).max() * 2 * chains / (2 * chains - 1) - 1 / half) / 2
-    return Mixing(time, ample=bool(n / max(time, harmless) > 800 and excess_r_hat < 0.005))
+    return Mixing(time, ample=bool(n / max(time, harmless) > AMPLE_ESS and excess_r_hat < 0.005))
 
 
 def _share_between(x: np.ndarray, squares: np.ndarray, batch: int) -> np.ndarray:
@@ -68,8 +69,6 @@ def _series(x: np.ndarray) -> np.ndarray:
 def _watched(system: System, positions: np.ndarray) -> np.ndarray:
     """theta, the coefficients and a spread of group effects, shaped (parameter, draw)."""
     found = [positions[:, system.first_theta :].T]
-    if system.conjugate and not system.effects and not len(system.coefficients[0].student):
-        return np.ascontiguousarray(found[0])  # b is drawn exactly given sigma, so it mixes at least as well
     for c in system.coefficients:
         own = positions[:, c.first : c.first + c.size].T
         found.append(own if c.basis is None else (c.basis / np.abs(c.basis).max(axis=1, initial=0)[:, None]) @ own)

@@ -4,11 +4,11 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import eigh
 
 from auglm.design.arrays import GroupTerm
 from auglm.engines.scalar_priors import partial_correlation_priors, scalar_prior, table
 from auglm.engines.system import Coefficients, Effects, System
+from auglm.kernels.augment import Scheme
 from auglm.spec.coefficient_priors import gaussian_root
 from auglm.spec.group_priors import GroupPrior
 from auglm.spec.specification import Component, Posterior, Specification
@@ -76,9 +76,9 @@ def _correlations(theta: np.ndarray, k: int) -> np.ndarray:
     return np.vecdot(R[..., rows, :], R[..., columns, :])
 
 
-def pack(specification: Specification, conjugate: bool) -> Packed:
-    """With `conjugate`, sigma joins theta; otherwise a scalar auxiliary parameter is a predictor of its own."""
-    return _Packer(specification, conjugate).finish()
+def pack(specification: Specification, scheme: Scheme | None) -> Packed:
+    """With the conjugate scheme, sigma joins theta; else a scalar auxiliary parameter is a predictor of its own."""
+    return _Packer(specification, specification.is_conjugate and scheme is not None).finish()
 
 
 def _row_order(codes: np.ndarray) -> np.ndarray | slice:
@@ -104,7 +104,6 @@ class _Packer:
         self.offset = np.zeros((len(components) + bool(specification.auxiliary_name), len(rows)))
         designs = {_columns_key(component): component.predictor(rows) for component in components}
         width = sum(len(d.columns) + sum(len(term.columns) for term in d.groups) for d in designs.values())
-        self.diagonal = conjugate and not rows.mean.groups and not len(components[0].prior.student_rows)
         self.values = np.ones((width + 1, len(rows)))  # the last stays ones, for a scalar auxiliary parameter
         self.filled = self.size = 0
         self.codes: list[np.ndarray] = []
@@ -131,11 +130,7 @@ class _Packer:
     def add_columns(self, component: Component) -> tuple[np.ndarray, int]:
         design, first = component.predictor(self.specification.rows), self.filled
         T = np.linalg.inv(conditioning_root(self.specification, component))
-        columns = np.matmul(T.T, design.X.T, out=self.values[first : first + len(T)])
-        if self.diagonal:
-            root = component.prior.root @ T
-            turn = eigh(root.T @ root, root.T @ root + columns @ columns.T / component.size**2, check_finite=False)[1]
-            T, columns[:] = T @ turn, turn.T @ columns
+        np.matmul(T.T, design.X.T, out=self.values[first : first + len(T)])
         self.filled += len(T)
         for term, prior in zip(design.groups, component.group_priors, strict=True):
             self.values[self.filled : self.filled + len(term.columns)] = prior.columns(term).T
@@ -214,6 +209,5 @@ class _Packer:
             conjugate=self.conjugate,
             start=np.append(start, self.theta_start),
             sizes=tuple(sizes[: len(self.offset)]),
-            diagonal=self.diagonal,
         )
         return Packed(specification, system, self.bases, self.terms, auxiliary_at, order)

@@ -1,6 +1,6 @@
 """Which sampler suits a model, and running it."""
 
-from auglm.engines.compiled import is_conjugate, run_compiled
+from auglm.engines.compiled import run_compiled
 from auglm.engines.scalar_priors import BY_LINK, ON_LOG_SCALE
 from auglm.engines.settings import Settings
 from auglm.messages import unknown
@@ -27,7 +27,7 @@ def choose(specification: Specification) -> tuple[str, str]:
     """The sampler that "auto" runs, and why."""
     if prior := prior_out_of_reach(specification):
         return "nuts", f"the compiled samplers do not take the prior {prior}"
-    if is_conjugate(specification, specification.family.scheme):
+    if specification.is_conjugate:
         return "gibbs", "the model is conjugate"
     return "split_hmc", "it mixes well where augmentation is slow or does not exist"
 

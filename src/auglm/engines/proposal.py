@@ -62,5 +62,4 @@ class ProposalTuning:
         doubt = d / (d + n / 2)
         covariance = (1 - doubt) * covariance + np.diag(doubt * np.diag(covariance) + (0.02 * entries["step"]) ** 2)
         root = np.ascontiguousarray(_LOGISTIC_SCALE * np.linalg.cholesky(covariance))
-        moves = 1 if self.walk == 1 and d == 1 else self.moves  # until `learn` has seen the proposal at work
-        return replace(self, entries=entries, root=root, walk=_WALK, moves=moves)
+        return replace(self, entries=entries, root=root, walk=_WALK)

@@ -1,11 +1,22 @@
 """Models that the compiled samplers find they cannot serve."""
 
+import math
+from collections.abc import Sequence
+
 import numpy as np
 
 from auglm.engines.system import System
 from auglm.kernels.gibbs import MOST_SQUARES
 
 MOST_BYTES = 16 * 2**30
+
+
+def refuse_too_many_draws(shapes: Sequence[tuple[int, ...]], keep_latent: bool = False) -> None:
+    if (needed := 8 * sum(math.prod(map(float, shape)) for shape in shapes)) > MOST_BYTES:
+        raise ValueError(
+            f"These draws would take {needed / 2**30:,.0f} GiB, and the limit is {MOST_BYTES // 2**30} GiB. "
+            f"Keep fewer draws, with thin= if need be{', or leave out keep_latent' * keep_latent}."
+        )
 
 
 def refuse_too_many_curvatures(system: System) -> None:

@@ -70,8 +70,6 @@ class System:
     """A position inside the support."""
     sizes: tuple[float, ...]
     """The natural size of each predictor."""
-    diagonal: bool = False
-    """Whether W'W and the prior precision are both diagonal, so that a conjugate sweep takes time linear in b."""
 
     @property
     def likelihood(self) -> Likelihood:

@@ -45,8 +45,6 @@ def _schedule(sampler: Sampler) -> list[tuple[int, float]]:
         return [(50, 1.0), (100, 0.3), (250, 0.1), (600, 0.05)]
     if not d:
         return [(50, 0.6), (30, 0.2)]
-    if sampler.system.diagonal:  # sigma alone, whose sweeps are so cheap and mix so well that no trial pays
-        return [(150, 0.2), (0, 0.0)]
     early = [(8, 1.0), (12, 1.0), (20, 0.5), (40, 0.3)]
     return [*early, (60, 0.1)] if d <= 2 else [*early, (80, 0.2), (max(100, 10 * d), 0.05)]
 

@@ -4,7 +4,7 @@ theta holds, for each block of group effects, its log sds and then atanh of its 
 """
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -32,8 +32,8 @@ class Priors(NamedTuple):
 
 
 @inline
-def scalar_log_prior(prior: np.record, x: float) -> tuple[float, float]:
-    """The log-density and its derivative."""
+def scalar_log_prior(prior: np.record, x: Any) -> tuple[Any, Any]:
+    """The log-density and its derivative, at a number or, from Python, at an array."""
     value = prior.a * x - 0.5 * prior.precision * (x - prior.centre) ** 2
     slope = prior.a - prior.precision * (x - prior.centre)
     if prior.b != 0:
@@ -41,7 +41,7 @@ def scalar_log_prior(prior: np.record, x: float) -> tuple[float, float]:
         value, slope = value - term, slope - prior.c * term
     if prior.d != 0:
         t = prior.e * x + prior.f
-        softplus = max(t, 0.0) + np.log1p(np.exp(-abs(t)))
+        softplus = np.logaddexp(0.0, t)
         value, slope = value - prior.d * softplus, slope - prior.d * prior.e * np.exp(t - softplus)
     return value, slope
 

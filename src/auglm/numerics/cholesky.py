@@ -31,12 +31,12 @@ class Pattern(NamedTuple):
     """The tie of unknown j to its ancestor k is stored at origin[j] + tier[k] * (the size of j's tier)."""
 
     @classmethod
-    def of_tree(cls, widths: list[int], holders: list[list[np.ndarray]], trunk: int, diagonal: bool) -> "Pattern":
+    def of_tree(cls, widths: list[int], holders: list[list[np.ndarray]], trunk: int) -> "Pattern":
         """Factor f has `widths[f]` effects a level, and `holders[f][g]` is the level of factor f + g that holds each of
-        its levels. With `diagonal`, the trunk's unknowns are not tied to each other."""
+        its levels."""
         factor = [f for f, width in enumerate(widths) for _ in range(width)]
         size = np.array([len(holders[f][0]) for f in factor] + [1] * trunk, int)
-        depth = np.ones_like(size) if diagonal else np.arange(len(size), 0, -1)
+        depth = np.arange(len(size), 0, -1)
         first, start = size.cumsum() - size, (size * depth).cumsum() - size * depth
         tiers = np.array([first, size, start, depth, factor + [0] * trunk], np.uint32).T.copy().view(TIER)[:, 0]
         holder = np.zeros((len(widths), size.sum() - trunk), np.uint32)

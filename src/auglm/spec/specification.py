@@ -118,6 +118,11 @@ class Specification:
         return replace(self, rows=self.rows.take(rows), outcome=self.outcome.take(rows))
 
     @property
+    def is_conjugate(self) -> bool:
+        """Whether the response is Gaussian in its predictor, with one sigma."""
+        return bool(self.family.scheme and not self.family.scheme.latent and self.auxiliary_name)
+
+    @property
     def auxiliary_name(self) -> str | None:
         """The name of the scalar auxiliary parameter, if there is one."""
         return self.family.auxiliary.name if self.family.auxiliary and self.auxiliary_prior else None

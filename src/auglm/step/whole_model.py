@@ -3,7 +3,6 @@
 import numpy as np
 import pymc as pm
 
-from auglm.engines.compiled import is_conjugate
 from auglm.engines.pack import pack
 from auglm.engines.plan import prior_out_of_reach
 from auglm.engines.pymc_graphs import Point
@@ -40,7 +39,7 @@ class WholeModel:
         specification = model.auglm_origin.specification
         self.scheme = specification.family.scheme
         self.vars = [model.rvs_to_values[rv] for rv in model.auglm_origin.free]
-        self.coordinates = Coordinates(model, pack(specification, is_conjugate(specification, self.scheme)))
+        self.coordinates = Coordinates(model, pack(specification, self.scheme))
         self.begin_chain(np.random.default_rng(0), tune=0)
         self._start(point)
         self._draw_ahead(1)  # compiles before any process is forked
