@@ -273,7 +273,7 @@ def test_negative_binomial_variance():
 
 @pytest.mark.parametrize("name", ["beta_gasoline", "beta_food_precision"])
 def test_beta(name):
-    fit, _ = checked(name)
+    fit, _ = checked(name, draws=4000)
     mu, phi, y = fit.predict(), fit.predict(kind="phi"), fit.predict(kind="response", random_seed=1)
     assert stats.kstest(stats.beta.cdf(y, mu * phi, (1 - mu) * phi).ravel(), "uniform").pvalue > 1e-3
 

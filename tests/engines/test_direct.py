@@ -11,14 +11,15 @@ from scipy.special import logsumexp, softmax
 from auglm import Model, Prior
 from auglm.engines.direct import tabulate
 
-PEAK = st.tuples(st.floats(-10, 10), st.floats(-9, 0), st.floats(-3, 3))
+PEAK = st.tuples(st.floats(-10, 10), st.floats(-1, 0), st.floats(-3, 3))
 
 
 @settings(max_examples=100, deadline=None, derandomize=True)
-@given(PEAK, PEAK)
-def test_the_table_holds_both_peaks_however_narrow(first, second):
+@given(PEAK, PEAK, st.floats(-9, 0))
+def test_the_table_holds_both_peaks_however_narrow(first, second, log_width):
+    """The number of rows sets the width of both."""
     centres, log_sds, log_weights = np.transpose([first, second])
-    centres += [-15, 15]
+    centres, log_sds = np.add(centres, [-15, 15]), log_sds + log_width
     law, weights = stats.norm(centres, np.exp(log_sds)), softmax(log_weights)
     grid, below = tabulate(lambda x: logsumexp(law.logpdf(x[:, None]), axis=1, b=weights), np.arange(-40, 40, 0.5))
     x = (centres + np.exp(log_sds) * np.linspace(-4, 4, 101)[:, None]).ravel()
