@@ -207,3 +207,20 @@ def test_groups_that_press_against_the_edge_of_the_identity_link(seed):
     frame = pd.DataFrame({"x": x, "g": g, "y": rng.poisson(np.exp(1 + x / 2 + rng.normal(size=20)[g]))})
     summary = Model("y ~ x + (1 | g)", frame, "poisson", "identity").fit(random_seed=seed).summary()
     assert summary.ess_bulk.min() > 400
+
+
+@pytest.mark.parametrize(
+    ("family", "groups"), [("gaussian", ""), ("gaussian", "+ (1 | g)"), ("poisson", ""), ("poisson", "+ (1 | g)")]
+)
+def test_a_prior_that_pins_a_coefficient_acts_as_an_offset(family, groups):
+    frame = simulated(family, sd=0.5)[1]
+    priors = {"coefficients": Prior("Normal", sigma=3)} | ({"sd(g)": Prior("Exponential", lam=1)} if groups else {})
+    priors |= {"sigma": Prior("Exponential", lam=1)} if family == "gaussian" else {}
+    pinned = Model(f"y ~ w + x {groups}", frame, family, priors=priors | {"x": Prior("Normal", mu=2, sigma=1e-10)})
+    offset = Model(f"y ~ w + offset(2 * x) {groups}", frame, family, priors=priors)
+    assert_same_posterior(pinned.fit(random_seed=0).draws().drop(columns="x"), offset.fit(random_seed=1).draws())
+
+
+def test_thinning_by_two_does_not_undo_the_moves_in_sigma():
+    model = Model("y ~ x", simulated("gaussian")[1], priors={"x": Prior("StudentT", nu=3, sigma=1)})
+    assert model.fit(thin=2, random_seed=0).summary().ess_bulk["sigma"] > 2500

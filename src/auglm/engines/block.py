@@ -52,7 +52,8 @@ class Block:
         """Pool what the chains learnt about step sizes in a window of warm-up."""
         if len(self.layout.theta_index):
             jumps, tried = np.sum([visit.state.tally for visit in visits], axis=0)
-            self.proposal = self.proposal.learn([visit.proposal for visit in visits], jumps, tried, self.is_cheap)
+            rest_is_cheap = self.is_cheap and not len(self.layout.rest.table)
+            self.proposal = self.proposal.learn([visit.proposal for visit in visits], jumps, tried, rest_is_cheap)
         if tails := (last := visits[-1]).tails:
             self.leaps = find_leaps(self.system, self.layout, last.core, last.state.theta, tails.weights)
 

@@ -37,7 +37,11 @@ class GibbsBlock(Block):
     def open(self, rng: Rng, trace: Trace, rate: float) -> Visit:
         layout, system = self.layout, self.system
         rows, update_offset = self.rows_given(trace.position)
-        core, proposal, tails = layout.new_core(self.A.copy()), self.proposal.open(rate), self.new_tails()
+        core, proposal, tails = (
+            layout.new_core(self.A.copy()),
+            self.proposal.open(rate, trace.repeats),
+            self.new_tails(),
+        )
         state = GibbsState(
             b=np.zeros(layout.size),
             theta=np.zeros(len(layout.theta_index)),

@@ -33,14 +33,15 @@ class HmcBlock(Block):
         # Against a bound, a trajectory may also end outside, which only very short steps would prevent.
         self.target = 0.85 if system.family.is_bounded else 0.9 if len(self.layout.theta_index) else 0.93
         self.coefficients = [c for c in system.coefficients if c.predictor in predictors]
-        self.queued = _QUEUE * self._may_be_gaussian()
-        """How many independent proposals are weighed at once; none once warm-up has seen too many rejected."""
+        self.queued = 0
+        """How many independent proposals are weighed at once, if they take the place of trajectories."""
 
-    def _may_be_gaussian(self) -> bool:
-        """Whether independent proposals are worth a try. With few columns, a gradient costs little more."""
+    def try_independence(self) -> None:
+        """`learn` ends the trial if too many are rejected. With few columns, a gradient costs little more."""
         layout, priors = self.layout, self.layout.priors
         plain = not (len(priors.effects) or len(priors.student) or len(layout.rest.table))
-        return plain and not self.system.family.is_bounded and 8 <= layout.size <= self.offset.shape[1] / 100
+        if plain and not self.system.family.is_bounded and 8 <= layout.size <= self.offset.shape[1] / 100:
+            self.queued = _QUEUE
 
     @property
     def is_nearly_gaussian(self) -> bool:
@@ -101,7 +102,7 @@ class HmcBlock(Block):
 
     def open(self, rng: Rng, trace: Trace, rate: float) -> Visit:
         rows, guide, core, update = self.given(trace.position)
-        proposal, tails, size = self.proposal.open(rate), self.new_tails(), self.layout.size
+        proposal, tails, size = self.proposal.open(rate, trace.repeats), self.new_tails(), self.layout.size
         state = HmcState(
             guide=guide,
             point=np.zeros((3, size)),

@@ -110,6 +110,7 @@ class _Packer:
         self.levels: list[int] = []
         self.coefficients: list[Coefficients] = []
         self.theta_priors: list[dict[str, float]] = []
+        self.starts: list[tuple[int, np.ndarray]] = []
         self.theta_start: list[float] = []
         self.bases: list[_Basis] = []
         self.terms: list[_Term] = []
@@ -140,9 +141,13 @@ class _Packer:
     def add_coefficients(self, m: int, component: Component, T: np.ndarray, row: int) -> None:
         X, prior, p = component.predictor(self.specification.rows).X, component.prior, len(T)
         origin = starting_coefficients(self.specification, component)
-        if self.conjugate:  # from near the least-squares fit, sums of squares cannot cancel
-            residual = self.y[0] - self.offset[m] - X @ origin
-            origin = origin + T @ (self.values[row : row + p] @ residual) / component.size**2
+        # Measured from near the posterior, sums of squares cannot cancel.
+        pull = (prior.root @ T).T @ (prior.shift - prior.root @ origin)
+        if self.conjugate:
+            pull += self.values[row : row + p] @ (self.y[0] - self.offset[m] - X @ origin) / component.size**2
+        else:  # there the likelihood may not be finite
+            self.starts.append((self.size, -pull))
+        origin = origin + T @ pull
         self.offset[m] += X @ origin
         root, student = prior.root @ T, prior.student_rows
         gaussian = root.T @ np.column_stack([root, prior.shift - prior.root @ origin])
@@ -177,6 +182,8 @@ class _Packer:
     def finish(self) -> Packed:
         specification, family = self.specification, self.specification.family
         start, auxiliary_priors, auxiliary_at = np.zeros(self.size), [], None
+        for first, values in self.starts:
+            start[first : first + len(values)] = values
         if family.auxiliary and specification.auxiliary_prior:
             link, on_square = family.auxiliary.link.name, specification.prior_is_on_square
             prior = scalar_prior(specification.auxiliary_prior, link, on_square)

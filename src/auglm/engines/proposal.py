@@ -26,10 +26,11 @@ class ProposalTuning:
         entries["step"] = 0.5
         return cls(entries, np.eye(d), moves=2 * d)
 
-    def open(self, rate: float) -> Proposal:
-        """One chain's own copy."""
+    def open(self, rate: float, repeats: int) -> Proposal:
+        """One chain's own copy. Between kept draws, an even number of crossings would undo each other."""
         entries, candidate = self.entries.copy(), np.zeros(len(self.root))
-        return Proposal(entries, self.root, candidate, self.moves, self.walk, self.share, rate)
+        crossing = bool(self.moves == 1 and repeats % 2)
+        return Proposal(entries, self.root, candidate, self.moves, self.walk, self.share, crossing, rate)
 
     def learn(self, used: list[Proposal], jumps: float, tried: float, rest_is_cheap: bool) -> "ProposalTuning":
         """Pool the chains' steps, and make enough moves to redraw each entry about twice a transition.

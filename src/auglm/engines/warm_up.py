@@ -17,6 +17,8 @@ def warm_up(sampler: Sampler, chains: list[Chain], tune: int | None, threads: Th
     """Tune `sampler` and move `chains` into the posterior. With `tune`, each chain makes that many transitions."""
     *adapting, trial = _scaled(_schedule(sampler), tune, len(chains))
     earlier = np.empty((0, len(sampler.system.start)))
+    for block in sampler.hmc if adapting[0][0] * len(chains) >= 40 else ():
+        block.try_independence()
     for length, rate in adapting:
         if length:
             sampler.refit(earlier := _settled(_window(sampler, chains, length, rate, threads)))

@@ -28,6 +28,8 @@ class Proposal(NamedTuple):
     """The chance that a move is a random walk."""
     share: float
     """The chance that an independent move redraws each z. Less than 1 keeps acceptance up when theta is long."""
+    crossing: bool
+    """Whether each new z takes the other sign, which makes up for rejections. The chances each way just double."""
     rate: float
     """How fast step sizes adapt: zero once warm-up is over."""
 
@@ -56,8 +58,7 @@ def propose(rng: Rng, proposal: Proposal, theta: np.ndarray) -> tuple[float, int
             odds = math.exp(-abs(entry.z))  # the logistic density is odds/(1 + odds)², and at the new z, u (1 - u)
             log_ratio += math.log(odds / ((1 + odds) ** 2 * u * (1 - u)))
             z = math.log(u / (1 - u))
-            # A lone move crosses the middle, which makes up for rejections. The chances each way just double.
-            entry.z = math.copysign(z, -entry.z) if proposal.moves == 1 else z
+            entry.z = math.copysign(z, -entry.z) if proposal.crossing else z
         w = entry.mean
         for k in range(j + 1):
             w += root[j, k] * entries[k].z
