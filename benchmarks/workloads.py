@@ -85,6 +85,7 @@ WORKLOADS = {
     "logit_2000x100": Workload(f"y ~ {sum_of(100)}", "bernoulli", lambda: simulated(2000, 100, 0, binary)),
     "logit_100000x20": Workload(f"y ~ {sum_of(20)}", "bernoulli", lambda: simulated(100_000, 20, -1, binary)),
     "logit_rare": Workload(f"y ~ {sum_of(3)}", "bernoulli", lambda: simulated(20_000, 3, -7, binary)),
+    "gaussian_cars": Workload("dist ~ speed", "gaussian", lambda: real("datasets", "cars")),
     "gaussian_penguins": Workload("bill_depth_mm ~ bill_length_mm * species", "gaussian", penguins),
     "gamma_computers": Workload(
         "price ~ speed + hd + ram + screen + cd + premium + trend",

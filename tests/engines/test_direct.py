@@ -38,6 +38,12 @@ def test_a_prior_that_the_data_contradict_gives_sigma_two_modes():
     assert distance(1.0 * (by_chain(draws, "sigma") > np.exp(1.5)), share) < TOLERANCE
 
 
+def test_each_draw_is_independent_of_the_one_before():
+    draws = Model("y ~ 1", pd.DataFrame({"y": np.arange(8.0)})).fit(random_seed=0).draws()
+    for _, x in draws.items():
+        assert abs(stats.spearmanr(x.iloc[1:], x.iloc[:-1]).statistic) * np.sqrt(len(x)) < TOLERANCE
+
+
 def test_flat_priors_give_the_least_squares_t_distribution():
     rng = np.random.default_rng(0)
     frame = pd.DataFrame({"x": rng.normal(2000, 3, 12), "w": rng.normal(size=12)})

@@ -35,22 +35,23 @@ def draw_directly(system: System, rng: np.random.Generator, positions: np.ndarra
     h, linear, on_sigma = W @ y @ turn, prior[:, p] @ turn, system.theta_priors.view(np.recarray)[0]
 
     def conditional(log_sigma: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Q and Q times the mean."""
-        tau = np.exp(-2 * log_sigma[:, None])
-        return tau * A + P, tau * h + linear
+        """Q and Q times the mean, with a column for each sigma."""
+        tau = np.exp(-2 * log_sigma)
+        return A[:, None] * tau + P[:, None], h[:, None] * tau + linear[:, None]
 
     def log_marginal(log_sigma: np.ndarray) -> np.ndarray:
         Q, pull = conditional(log_sigma)
         of_rows = -n * log_sigma - np.exp(-2 * log_sigma) * (y @ y) / 2
-        return scalar_log_prior(on_sigma, log_sigma)[0] + of_rows + (pull**2 / Q - np.log(Q)).sum(axis=1) / 2
+        return scalar_log_prior(on_sigma, log_sigma)[0] + of_rows + (pull**2 / Q - np.log(Q)).sum(axis=0) / 2
 
     guess, least = system.start[-1], np.log(squares / MOST_SQUARES) / 2
     near = guess + np.linspace(-6, 7, 400) / np.sqrt(2 * max(n - p, 1))
     grid, below = tabulate(log_marginal, np.union1d(least + np.arange(0, 80, 0.5), near[near > least]))
     for chain in positions:
-        chain[:, p] = np.interp(rng.random(len(chain)), below, grid)
-        Q, pull = conditional(chain[:, p])
-        chain[:, :p] = (pull + np.sqrt(Q) * rng.standard_normal(Q.shape)) / Q @ turn.T
+        # The table is much quicker to read in order, and a shuffle makes the draws independent again.
+        chain[:, p] = log_sigma = rng.permutation(np.interp(np.sort(rng.random(len(chain))), below, grid))
+        Q, pull = conditional(log_sigma)
+        chain[:, :p] = ((pull + np.sqrt(Q) * rng.standard_normal(Q.shape)) / Q).T @ turn.T
 
 
 def tabulate(log_density: Callable[[np.ndarray], np.ndarray], grid: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
