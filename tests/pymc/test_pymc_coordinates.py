@@ -1,12 +1,13 @@
 """The coordinates in which NUTS moves: they leave the posterior alone, and make it close to a standard normal."""
 
 import numpy as np
+import pandas as pd
 import pymc as pm
 import pytest
 from pymc_examples import example, frame, uncompiled
 from scipy import stats
 
-from auglm import Prior
+from auglm import Model, Prior
 from auglm.engines.pymc_graphs import constrain, initial_point
 
 
@@ -76,6 +77,15 @@ def test_given_the_scales_nested_effects_and_coefficients_start_as_standard_norm
     found = np.array([gradient(dict(zip(points, each, strict=True))) for each in zip(*points.values(), strict=True)])
     assert np.abs(found[0]).max() < 1
     np.testing.assert_allclose(np.linalg.eigvalsh(-slopes(found, 1e-3)), 1, atol=0.25)
+
+
+def test_a_level_with_no_events_is_centred_less():
+    """Its likelihood has no peak, so its effect must go on spreading as the sd grows."""
+    y = np.concatenate([np.zeros(6), np.ones(6), np.arange(60) % 6 < np.arange(60) // 6 % 5 + 1])
+    data = pd.DataFrame({"y": y, "g": np.arange(72) // 6})
+    model = Model("y ~ (1 | g)", data, "bernoulli").to_pymc()
+    information = model.rvs_to_transforms[model["raw_effects(g)"]].information.ravel()
+    assert information[:2].max() < information[2:].min() / 2
 
 
 def test_raw_effects_are_standard_normals_whatever_the_variables_that_their_transform_reads():

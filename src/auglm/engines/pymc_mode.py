@@ -22,6 +22,7 @@ from auglm.spec.start import conditioning_root, known_offset, starting_coefficie
 
 _MOST_ROUNDS = 30
 _WIDEST = 5  # in sizes of the predictor: how far a unit step may move a row, even where the data leave it open
+_ONE_SIDED = 0.4  # the weight of a level whose likelihood has no peak: its effect's spread goes on growing with the sd
 _GRID = np.linspace(-20, 20, 4001)
 
 
@@ -67,6 +68,12 @@ class Column:
 
     def total(self, rows: np.ndarray) -> np.ndarray:
         return np.bincount(self.codes, rows, len(self.effects))
+
+    def is_one_sided(self, escapes: list[np.ndarray]) -> np.ndarray:
+        """For each level, whether all of its rows fit ever better as its effect goes one way."""
+        turn = np.sign(self.z)
+        agree = [np.abs(self.total(signs * turn)) == self.total(np.abs(turn)) for signs in escapes]
+        return np.all(agree, axis=0) if escapes else np.zeros(len(self.effects), bool)
 
 
 class Mode:
@@ -180,8 +187,8 @@ class _Predictor:
             found[column] = z, information, couplings
         return found
 
-    def finish(self) -> None:
-        """Write the results into the mode."""
+    def finish(self, escapes: list[np.ndarray]) -> None:
+        """Write the results into the mode. `escapes` are the family's, if they concern this predictor."""
         mode, follow = self.mode, np.zeros_like(self.cross)
         self._weigh(self.omega)
         for j, right in enumerate(self.cross.T if mode.columns else ()):
@@ -197,7 +204,10 @@ class _Predictor:
             for parent, holder in column.parents.items():
                 pull += couplings[parent] * parent.effects[holder]
                 by_coefficients += couplings[parent][:, None] * follows[parent][holder]
-            mode.evidence[column] = Evidence(information, pull, by_coefficients, couplings)
+            weight = np.where(column.is_one_sided(escapes), _ONE_SIDED, 1.0)
+            couplings = {parent: weight * coupling for parent, coupling in couplings.items()}
+            evidence = Evidence(weight * information, weight * pull, weight[:, None] * by_coefficients, couplings)
+            mode.evidence[column] = evidence
 
 
 class _Auxiliary:
@@ -258,6 +268,7 @@ def find_modes(specification: Specification) -> tuple[list[Mode], float]:
             settled = [_visit(specification, predictors, own) for own in predictors]
             if all(settled):
                 break
+    escapes = specification.family.escapes(specification.outcome)
     for predictor in fitted:
-        predictor.finish()
+        predictor.finish([] if predictor.mode.component.parameter else escapes)
     return modes, predictors[-1].eta[0]
