@@ -49,7 +49,7 @@ def approximate(system: System, positions: np.ndarray) -> Approximation:
 
     auxiliary = 0.0, 0.0
     if len(system.auxiliary_prior):
-        prior, x = system.auxiliary_prior.view(np.recarray)[0], positions[:, system.coefficients[-1].first].mean()
+        prior, x = system.auxiliary_prior[0], positions[:, system.coefficients[-1].first].mean()
         slope = scalar_log_prior(prior, x)[1]
         bend = (slope - scalar_log_prior(prior, x + 1e-5)[1]) / 1e-5
         auxiliary = bend, slope + bend * x

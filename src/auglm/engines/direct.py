@@ -14,6 +14,7 @@ from auglm.kernels.gibbs import MOST_SQUARES
 from auglm.kernels.prior import scalar_log_prior
 
 _PIECES = np.arange(1, 8) / 8
+_BATCH = 2**14  # numbers drawn at once: few enough to stay in the processor's cache
 
 
 def can_draw_directly(system: System) -> bool:
@@ -32,7 +33,7 @@ def draw_directly(system: System, rng: np.random.Generator, positions: np.ndarra
     gram = W @ W.T
     turn = eigh(prior[:, :p], prior[:, :p] + gram / system.sizes[0] ** 2, check_finite=False)[1]
     A, P = (np.maximum(np.vecdot(turn.T, turn.T @ matrix), 0) for matrix in (gram, prior[:, :p]))
-    h, linear, on_sigma = W @ y @ turn, prior[:, p] @ turn, system.theta_priors.view(np.recarray)[0]
+    h, linear, on_sigma = W @ y @ turn, prior[:, p] @ turn, system.theta_priors[0]
 
     def conditional(log_sigma: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Q and Q times the mean, with a column for each sigma."""
@@ -45,13 +46,14 @@ def draw_directly(system: System, rng: np.random.Generator, positions: np.ndarra
         return scalar_log_prior(on_sigma, log_sigma)[0] + of_rows + (pull**2 / Q - np.log(Q)).sum(axis=0) / 2
 
     guess, least = system.start[-1], np.log(squares / MOST_SQUARES) / 2
-    near = guess + np.linspace(-6, 7, 400) / np.sqrt(2 * max(n - p, 1))
+    near = guess + np.linspace(-6, 11, 530) / np.sqrt(2 * max(n - p, 1))
     grid, below = tabulate(log_marginal, np.union1d(least + np.arange(0, 80, 0.5), near[near > least]))
-    for chain in positions:
+    rows = positions.reshape(-1, p + 1)
+    for batch in np.array_split(rows, 1 + min(rows.size // _BATCH, len(rows) // 500)):
         # The table is much quicker to read in order, and a shuffle makes the draws independent again.
-        chain[:, p] = log_sigma = rng.permutation(np.interp(np.sort(rng.random(len(chain))), below, grid))
+        batch[:, p] = log_sigma = rng.permutation(np.interp(np.sort(rng.random(len(batch))), below, grid))
         Q, pull = conditional(log_sigma)
-        chain[:, :p] = ((pull + np.sqrt(Q) * rng.standard_normal(Q.shape)) / Q).T @ turn.T
+        batch[:, :p] = ((pull + np.sqrt(Q) * rng.standard_normal(Q.shape)) / Q).T @ turn.T
 
 
 def tabulate(log_density: Callable[[np.ndarray], np.ndarray], grid: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

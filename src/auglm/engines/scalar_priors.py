@@ -45,5 +45,5 @@ def partial_correlation_priors(k: int, eta: float) -> list[dict[str, float]]:
 
 
 def table(priors: list[dict[str, float]]) -> np.ndarray:
-    names = SCALAR_PRIOR.names or ()
-    return np.array([tuple(terms.get(name, 0) for name in names) for terms in priors], SCALAR_PRIOR)
+    rows = [[terms.get(name, 0) for name in SCALAR_PRIOR] for terms in priors]
+    return np.array(rows, float).reshape(-1, len(SCALAR_PRIOR))

@@ -11,7 +11,7 @@ import numpy as np
 from auglm.numerics.jit import inline, kernel
 from auglm.numerics.vectors import add_scaled, dot
 
-SCALAR_PRIOR = np.dtype([(name, float) for name in ("a", "b", "c", "d", "e", "f", "centre", "precision")])
+SCALAR_PRIOR = ("a", "b", "c", "d", "e", "f", "centre", "precision")
 """The log-density a x - b exp(c x) - d log(1 + exp(e x + f)) - precision (x - centre)²/2. On the unconstrained
 scale, every usual prior for a scale, a probability or a partial correlation has this form."""
 
@@ -26,23 +26,23 @@ class Priors(NamedTuple):
     """A row [r | shift | nu] for each r·coefficients - shift ~ StudentT(nu)."""
     effects: np.ndarray
     theta: np.ndarray
-    """A `SCALAR_PRIOR` for each entry of theta."""
+    """A row of `SCALAR_PRIOR` for each entry of theta."""
     auxiliary: np.ndarray
-    """A `SCALAR_PRIOR` for the last entry of b, if that is the family's auxiliary parameter."""
+    """A row of `SCALAR_PRIOR` for the last entry of b, if that is the family's auxiliary parameter."""
 
 
 @inline
-def scalar_log_prior(prior: np.record, x: Any) -> tuple[Any, Any]:
+def scalar_log_prior(prior: np.ndarray, x: Any) -> tuple[Any, Any]:
     """The log-density and its derivative, at a number or, from Python, at an array."""
-    value = prior.a * x - 0.5 * prior.precision * (x - prior.centre) ** 2
-    slope = prior.a - prior.precision * (x - prior.centre)
-    if prior.b != 0:
-        term = prior.b * np.exp(prior.c * x)
-        value, slope = value - term, slope - prior.c * term
-    if prior.d != 0:
-        t = prior.e * x + prior.f
+    a, b, c, d, e, f, centre, precision = prior
+    value, slope = a * x - 0.5 * precision * (x - centre) ** 2, a - precision * (x - centre)
+    if b != 0:
+        term = b * np.exp(c * x)
+        value, slope = value - term, slope - c * term
+    if d != 0:
+        t = e * x + f
         softplus = np.logaddexp(0.0, t)
-        value, slope = value - prior.d * softplus, slope - prior.d * prior.e * np.exp(t - softplus)
+        value, slope = value - d * softplus, slope - d * e * np.exp(t - softplus)
     return value, slope
 
 

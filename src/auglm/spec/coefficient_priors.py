@@ -69,8 +69,8 @@ def resolve_coefficients(
 ) -> CoefficientPrior:
     """`prefixes` are the ways in which a key may address this predictor, the most specific last."""
     p = len(design.columns)
-    slopes = [j for j, label in enumerate(design.columns) if label != INTERCEPT]
-    covers = [("coefficients", range(p)), ("slopes", slopes), *design.terms.items()]
+    is_slope = np.array([label != INTERCEPT for label in design.columns], bool)
+    covers = [("coefficients", range(p)), ("slopes", np.flatnonzero(is_slope).tolist()), *design.terms.items()]
     covers += [(label, (j,)) for j, label in enumerate(design.columns)]
     keys.refuse_ambiguous([prefixes[0] + key for key in ("coefficients", "slopes")], design.columns)
     named = keys.share_out([([prefix + key for prefix in prefixes], columns) for key, columns in covers], p, "real")
@@ -84,7 +84,7 @@ def resolve_coefficients(
             roots.append(np.zeros((len(columns), p)))
             roots[-1][:, columns] = root
             shifts.append(root @ mean)
-    root, shift = _default(span, np.isin(np.arange(p), slopes), is_default, centre, WIDTH * size)
+    root, shift = _default(span, is_slope, is_default, centre, WIDTH * size)
     return CoefficientPrior(
         gaussian=np.flatnonzero(has_gaussian_prior),
         root=np.vstack([*roots, root]),
