@@ -5,6 +5,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections import defaultdict
 from importlib.resources import files
 from statistics import median
 
@@ -24,11 +25,11 @@ def seconds(script: str, cache: str) -> float:
 
 
 if __name__ == "__main__":
+    cold, warm = defaultdict(list), defaultdict(list)
+    for name, script in 3 * list(SCRIPTS.items()):  # in turns, so that a slow spell of the machine falls on both
+        with tempfile.TemporaryDirectory() as cache:
+            cold[name].append(seconds(script, cache))
+            warm[name] += [seconds(script, cache) for _ in range(2)]
     print("| Package | Empty cache | Warm cache |\n| --- | ---: | ---: |")
-    for name, script in SCRIPTS.items():
-        cold, warm = [], []
-        for _ in range(3):
-            with tempfile.TemporaryDirectory() as cache:
-                cold.append(seconds(script, cache))
-                warm += [seconds(script, cache) for _ in range(2)]
-        print(f"| {name} | {median(cold):.1f} s | {median(warm):.2f} s |")
+    for name in SCRIPTS:
+        print(f"| {name} | {median(cold[name]):.1f} s | {median(warm[name]):.2f} s |")
