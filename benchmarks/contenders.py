@@ -7,10 +7,10 @@ its own, so that a stuck peer can be stopped.
 import json
 import logging
 import re
+import resource
 import subprocess
 import sys
 import tempfile
-import time
 import warnings
 from collections.abc import Callable
 from functools import partial
@@ -28,13 +28,19 @@ type Fitter = Callable[[int, int], tuple[np.ndarray | None, float]]
 """Draws are shaped (chain, draw, parameter), and leave out the individual group effects. lme4 has none."""
 
 
+def cpu_seconds() -> float:
+    """Under a limit on CPU time, Linux moves `time.process_time` in ticks of 4 ms, which is longer than some fits."""
+    usage = resource.getrusage(resource.RUSAGE_SELF)
+    return usage.ru_utime + usage.ru_stime
+
+
 def with_auglm(workload: Workload, data: pd.DataFrame, sampler: str = "auto") -> Fitter:
     def fit(chains: int, seed: int) -> tuple[np.ndarray, float]:
-        start = time.process_time()
+        start = cpu_seconds()
         model = auglm.Model(workload.formula, data, workload.family, workload.link)
         result = model.fit(chains=chains, sampler=sampler, random_seed=seed, progressbar=False, cores=cores)
         draws = result.draws()
-        seconds = time.process_time() - start
+        seconds = cpu_seconds() - start
         if sampler == "nuts":  # like the peers' NUTS, less its compilation
             seconds *= 1 - result._run.seconds["compile"] / sum(result._run.seconds.values())
         return draws.loc[:, ~draws.columns.str.contains(r"\|.*\]$")].to_numpy().reshape(chains, DRAWS, -1), seconds
@@ -71,7 +77,7 @@ def with_nutpie(workload: Workload, data: pd.DataFrame, adaptation: str) -> Fitt
     compiled = nutpie.compile_pymc_model(model, var_names=[variable.name for variable in model.free_RVs])
 
     def fit(chains: int, seed: int) -> tuple[np.ndarray, float]:
-        start = time.process_time()
+        start = cpu_seconds()
         trace = nutpie.sample(
             compiled,
             draws=DRAWS,
@@ -81,7 +87,7 @@ def with_nutpie(workload: Workload, data: pd.DataFrame, adaptation: str) -> Fitt
             adaptation=adaptation,
             save_warmup=False,
         )
-        seconds = time.process_time() - start
+        seconds = cpu_seconds() - start
         return population_draws(trace.posterior), seconds
 
     return fit
@@ -97,7 +103,7 @@ def with_pymc(workload: Workload, data: pd.DataFrame) -> Fitter:
         trace = pm.sample(
             DRAWS, chains=chains, cores=1, random_seed=seed, nuts_sampler="pymc", model=model, progressbar=False,
             var_names=[variable.name for variable in model.free_RVs], compute_convergence_checks=False,
-            callback=lambda **_: clock.append(time.process_time()),
+            callback=lambda **_: clock.append(cpu_seconds()),
         )  # fmt: skip
         return population_draws(trace.posterior), clock[-1] - clock[0]
 
@@ -108,10 +114,10 @@ def with_bambi_whole(workload: Workload, data: pd.DataFrame) -> Fitter:
     """From formula to draws, as users feel it: compilation from a warm cache is counted."""
 
     def fit(chains: int, seed: int) -> tuple[np.ndarray, float]:
-        start = time.process_time()
+        start = cpu_seconds()
         model = bambi_model(workload, data)
         trace = model.fit(DRAWS, chains=chains, inference_method="nutpie", random_seed=seed, progressbar=False)
-        return population_draws(trace.posterior), time.process_time() - start
+        return population_draws(trace.posterior), cpu_seconds() - start
 
     fit(1, 0)  # fills the caches
     return fit
