@@ -16,6 +16,7 @@ from auglm.engines.sampler import Sampler
 from auglm.engines.threads import Threads
 from auglm.engines.warm_up import warm_up
 from auglm.kernels.columns import predict
+from auglm.kernels.prior import SCALAR_PRIOR
 from auglm.spec.families.base import Outcome
 
 pytestmark = pytest.mark.filterwarnings("ignore::auglm.IdentificationWarning")
@@ -120,7 +121,7 @@ def wrong_polya_gamma_shape(chain_sampler, first):
 
 def forgotten_jacobian(chain_sampler, first):
     if first:
-        chain_sampler.blocks[0].layout.priors.theta["a"][0] -= 1
+        chain_sampler.blocks[0].layout.priors.theta[0, SCALAR_PRIOR.index("a")] -= 1
 
 
 @pytest.mark.parametrize(
