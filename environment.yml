@@ -2,7 +2,7 @@ name: auglm
 channels:
   - conda-forge
 dependencies:
-  - python=3.13
+  - python=3.14
   - pip
   - pip:
       - -e .[dev]
