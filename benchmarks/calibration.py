@@ -17,7 +17,7 @@ from scipy import stats
 from scipy.special import logit
 
 from auglm import Model, Prior
-from auglm.spec.families import FAMILIES
+from auglm.families import FAMILIES
 
 ROWS, GROUPS, KEPT, BINS = 48, 8, 99, 10
 AUXILIARY = {

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 from arviz_stats.base import array_stats
 
-from auglm.spec.families import FAMILIES
+from auglm.families import FAMILIES
 
 TOLERANCE = 4.5
 FAMILY_LINKS = [(name, link.name) for name, family in FAMILIES.items() for link in family.links]

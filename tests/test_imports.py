@@ -12,11 +12,8 @@ import auglm
 
 MAY_IMPORT = {
     "numerics": set(),
-    "kernels": {"numerics"},
-    "design": {"messages"},
-    "spec": {"messages", "numerics", "kernels", "design"},
-    "engines": {"messages", "numerics", "kernels", "design", "spec"},
-    "posterior": {"messages", "numerics", "design", "spec"},
+    "formula": {"messages"},
+    "posterior": {"messages", "numerics", "formula", "priors", "families", "terms", "specification"},
 }
 
 

@@ -9,12 +9,12 @@ from auglm.fit import Fit, compare
 from auglm.model import Model, load
 from auglm.posterior.diagnostics import ConvergenceWarning
 from auglm.posterior.predict import OutOfRangeWarning
+from auglm.priors.prior import Prior
 from auglm.random import polya_gamma, truncated_normal
-from auglm.spec.identification import IdentificationWarning
-from auglm.spec.prior import Prior
+from auglm.specification.identification import IdentificationWarning
 
 if TYPE_CHECKING:
-    from auglm.step import AugmentedGibbs
+    from auglm.pymc_backend.step import AugmentedGibbs
 
 __version__ = "0.1.0"
 __all__ = [
@@ -36,5 +36,5 @@ __all__ = [
 
 def __getattr__(name: str) -> Any:
     if name == "AugmentedGibbs":  # PyMC takes longer to import than most models take to fit
-        return import_module("auglm.step").AugmentedGibbs
+        return import_module("auglm.pymc_backend.step").AugmentedGibbs
     raise AttributeError(f"module 'auglm' has no attribute {name!r}")

@@ -8,14 +8,14 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from auglm.engines import plan
-from auglm.engines.settings import Settings, seed_sequence
+from auglm import plan
 from auglm.fit import Fit, generator
 from auglm.messages import listing, unknown
 from auglm.posterior.agreement import agreement, efficiency, tolerance
 from auglm.posterior.diagnostics import ConvergenceWarning, convergence_problems
 from auglm.posterior.parameters import Names
 from auglm.posterior.tables import NO_MATHJAX, Table
+from auglm.settings import Settings, seed_sequence
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

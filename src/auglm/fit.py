@@ -8,19 +8,20 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from auglm.design import Groups, evaluate
 from auglm.display.fits import fit_as_html, fit_as_text
-from auglm.engines.settings import Seed, seed_sequence
+from auglm.formula import Groups
 from auglm.messages import unknown
 from auglm.posterior import checks, pointwise
 from auglm.posterior.averages import Averages
+from auglm.posterior.claims import evaluate
 from auglm.posterior.curves import fitted_curves
 from auglm.posterior.parameters import Names, Parameters
 from auglm.posterior.predict import Prediction, target, thinned
 from auglm.posterior.predictors import LinearPredictors
 from auglm.posterior.summary import ratios, summarise, weigh_claims
 from auglm.posterior.tables import Table
-from auglm.spec.run import Run
+from auglm.settings import Seed, seed_sequence
+from auglm.specification.run import Run
 
 if TYPE_CHECKING:
     import xarray as xr

@@ -9,16 +9,16 @@ import numpy as np
 import pandas as pd
 from arviz_stats.utils import ELPDDataLOOKFold
 
-from auglm.engines import plan
-from auglm.engines.settings import Settings, seed_sequence
-from auglm.engines.threads import Bar
+from auglm import plan
 from auglm.messages import offending_rows, require_count, unknown
 from auglm.numerics.blas import single_threaded_blas
 from auglm.posterior.diagnostics import ConvergenceWarning, convergence_problems
 from auglm.posterior.elpd import kfold_result
 from auglm.posterior.pointwise import log_predictive_density
 from auglm.posterior.predictors import LinearPredictors
-from auglm.spec.specification import Specification
+from auglm.progress import Bar
+from auglm.settings import Settings, seed_sequence
+from auglm.specification.specification import Specification
 
 
 class _Score(NamedTuple):

@@ -8,20 +8,20 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
+from auglm import plan
 from auglm.comparison import SamplerComparison, Samplers, compare_samplers, settings_from
-from auglm.design import build_design
 from auglm.display.equations import Description, describe_model
 from auglm.display.graph import model_graph
 from auglm.display.markup import as_html, as_latex, as_text
-from auglm.engines import plan
-from auglm.engines.settings import Seed, Settings, seed_sequence
+from auglm.families import get_family
 from auglm.fit import Fit, generator
+from auglm.formula import build_design
 from auglm.numerics.blas import single_threaded_blas
 from auglm.posterior.diagnostics import ConvergenceWarning, convergence_problems
-from auglm.spec.families import get_family
-from auglm.spec.identification import IdentificationWarning
-from auglm.spec.prior import Prior
-from auglm.spec.specification import specify
+from auglm.priors.prior import Prior
+from auglm.settings import Seed, Settings, seed_sequence
+from auglm.specification.identification import IdentificationWarning
+from auglm.specification.specification import specify
 
 if TYPE_CHECKING:
     import pymc as pm
@@ -136,7 +136,7 @@ class Model:
 
     def to_pymc(self) -> "pm.Model":
         """A fresh PyMC model with exactly this posterior, with dims and coords, ready to extend."""
-        from auglm.engines.pymc_model import build_pymc_model
+        from auglm.pymc_backend.model import build_pymc_model
 
         return build_pymc_model(self._specification)
 

@@ -11,14 +11,14 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from auglm.design import build_design
 from auglm.display.equations import describe_model
 from auglm.display.markup import text_lines
+from auglm.families import get_family
+from auglm.formula import build_design
 from auglm.posterior.datatree import SAMPLE_DIMS, latent_names, row_coordinate
-from auglm.spec.families import get_family
-from auglm.spec.prior import Prior
-from auglm.spec.run import Run
-from auglm.spec.specification import ROW, Specification, specify
+from auglm.priors.prior import Prior
+from auglm.specification.run import Run
+from auglm.specification.specification import ROW, Specification, specify
 
 FORMAT_VERSION = 1
 _VERSION, _GROUP = "auglm_format_version", "auglm"
@@ -147,7 +147,7 @@ def _encode_index(index: pd.Index) -> tuple[dict[str, Any], np.ndarray | None]:
     description["labels"] = json.loads(json.dumps(labels, default=_as_json))
     try:
         _decode_index(description, None)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         description["dtype"] = "object"
     return description, None
 

@@ -3,8 +3,8 @@ import pytest
 from numba import njit
 from scipy import special as reference
 
+from auglm.families import FAMILIES
 from auglm.numerics import special
-from auglm.spec.families import FAMILIES
 
 TINY, HUGE = np.geomspace(1e-300, 1, 300), np.geomspace(1, 1e300, 300)
 

@@ -9,8 +9,7 @@ from scipy import stats
 from scipy.special import softmax
 
 import auglm
-from auglm import Model, Prior
-from auglm.spec import families
+from auglm import Model, Prior, families
 
 
 def test_the_examples_cover_the_registry():

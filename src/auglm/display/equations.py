@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from auglm.design import INTERCEPT, GroupTerm, Predictor
+from auglm.formula import INTERCEPT, GroupTerm, Predictor
 from auglm.messages import listing
-from auglm.spec.group_priors import GroupPrior
-from auglm.spec.prior import Prior
-from auglm.spec.specification import Component, Specification
+from auglm.priors.prior import Prior
+from auglm.specification.specification import Component, Specification
+from auglm.terms.group_priors import GroupPrior
 
 _MOST_TERMS = 12
 _MOST_IMPLIED = 500

@@ -6,8 +6,8 @@ from auglm.display.equations import likelihood, title
 from auglm.display.markup import html_page
 from auglm.posterior.diagnostics import convergence_problems
 from auglm.posterior.tables import Table
-from auglm.spec.run import Run
-from auglm.spec.specification import Specification
+from auglm.specification.run import Run
+from auglm.specification.specification import Specification
 
 
 def _heading(specification: Specification) -> str:

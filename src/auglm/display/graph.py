@@ -2,9 +2,9 @@
 
 from typing import NamedTuple
 
-from auglm.design import INTERCEPT
 from auglm.display.equations import Formula, Symbol
-from auglm.spec.specification import Component, Specification
+from auglm.formula import INTERCEPT
+from auglm.specification.specification import Component, Specification
 
 _MOST_APART = 4
 """More terms or columns than this share one node."""

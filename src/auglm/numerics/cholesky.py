@@ -31,7 +31,7 @@ class Pattern(NamedTuple):
     """The tie of unknown j to its ancestor k is stored at origin[j] + tier[k] * (the size of j's tier)."""
 
     @classmethod
-    def of_tree(cls, widths: list[int], holders: list[list[np.ndarray]], trunk: int) -> "Pattern":
+    def of_tree(cls, widths: list[int], holders: list[list[np.ndarray]], trunk: int) -> Pattern:
         """Factor f has `widths[f]` effects a level, and `holders[f][g]` is the level of factor f + g that holds each of
         its levels."""
         factor = [f for f, width in enumerate(widths) for _ in range(width)]

@@ -27,7 +27,7 @@ _SUMS_IN_ANY_ORDER = {"contract", "reassoc", "nsz"}
 def _sources_digest() -> str:
     """numba's cache misses edits to a callee in another file, so cached names carry a digest of all compiled code."""
     package = Path(__file__).parent.parent
-    files = sorted(path for folder in ("numerics", "kernels", "spec") for path in (package / folder).rglob("*.py"))
+    files = sorted(package.rglob("*.py"))
     sources = [text for text in map(Path.read_bytes, files) if b"numerics.jit" in text]
     return hashlib.sha256(b"".join(sources)).hexdigest()[:12]
 

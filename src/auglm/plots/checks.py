@@ -11,7 +11,7 @@ from auglm.posterior.checks import Dispersion
 from auglm.posterior.predict import Prediction, target, thinned
 from auglm.posterior.prior import draw_prior
 from auglm.posterior.tables import describe, tails
-from auglm.spec.specification import Posterior, Specification
+from auglm.specification.specification import Posterior, Specification
 
 _MOST_BARS = 40
 _SETS, _CURVES = 1000, 40

@@ -8,7 +8,6 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from auglm.design import evaluate
 from auglm.messages import unknown
 from auglm.plots.style import (
     COLOURS,
@@ -24,10 +23,11 @@ from auglm.plots.style import (
     literal,
     single,
 )
+from auglm.posterior.claims import evaluate
 from auglm.posterior.parameters import Block, Names, Parameters
 from auglm.posterior.predictors import LinearPredictors
 from auglm.posterior.tables import describe, rounded
-from auglm.spec.run import Run
+from auglm.specification.run import Run
 
 MOST_PANELS = 36
 _MOST_LABELS = 40

@@ -14,7 +14,7 @@ from auglm.messages import listing
 from auglm.plots.style import COLOURS, GREY, bulk, colour, density, density_axis, finish, legend, literal, single
 from auglm.posterior.curves import Curve, Curves, value_text
 from auglm.posterior.predict import Prediction, classes_of
-from auglm.spec.specification import Specification
+from auglm.specification.specification import Specification
 
 _MOST_POINTS = 5000
 _MOST_BARS = 60

@@ -9,8 +9,8 @@ from scipy.special import ndtri
 from auglm.numerics.convergence import LEAST_DRAWS, convergence, effective_size, split
 from auglm.posterior.parameters import Parameters
 from auglm.posterior.tables import Table
-from auglm.spec.run import Run
-from auglm.spec.specification import Specification
+from auglm.specification.run import Run
+from auglm.specification.specification import Specification
 
 _FALSE_ALARMS = 0.001
 

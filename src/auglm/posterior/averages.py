@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from auglm.design import Groups, Predictor, Rows
-from auglm.design.columns import Table as Columns
-from auglm.design.columns import to_frame
+from auglm.formula import Groups, Predictor, Rows
+from auglm.formula.columns import Table as Columns
+from auglm.formula.columns import to_frame
 from auglm.messages import unknown
 from auglm.posterior.predict import Prediction, Target, classes_of, with_classes
 from auglm.posterior.tables import Table, tails
-from auglm.spec.specification import Posterior, Specification
+from auglm.specification.specification import Posterior, Specification
 
 
 def predictor_columns(specification: Specification) -> list[str]:

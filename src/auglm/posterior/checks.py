@@ -4,10 +4,10 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from auglm.families.base import Family, Predictors
 from auglm.posterior.predict import classes_of
 from auglm.posterior.predictors import LinearPredictors
-from auglm.spec.families.base import Family, Predictors
-from auglm.spec.specification import Posterior, Specification
+from auglm.specification.specification import Posterior, Specification
 
 _RARE = 0.025
 

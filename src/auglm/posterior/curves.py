@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from auglm.design import Predictor, Rows
+from auglm.formula import Predictor, Rows
 from auglm.messages import unknown
 from auglm.posterior.averages import check_settings, predictor_columns
 from auglm.posterior.predict import Prediction, Target, classes_of
-from auglm.spec.specification import Posterior, Specification
+from auglm.specification.specification import Posterior, Specification
 
 _POINTS = 100
 _MOST_CURVES = 60

@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from auglm.spec.run import Run
-from auglm.spec.specification import CLASS, ROW, Posterior, Specification
+from auglm.specification.run import Run
+from auglm.specification.specification import CLASS, ROW, Posterior, Specification
 
 SAMPLE_DIMS = ("chain", "draw")
 

@@ -4,8 +4,8 @@ import numpy as np
 
 from auglm.messages import listing
 from auglm.numerics.convergence import LEAST_DRAWS, convergence, effective_size, split
-from auglm.spec.run import Run
-from auglm.spec.specification import Specification
+from auglm.specification.run import Run
+from auglm.specification.specification import Specification
 
 LARGEST_R_HAT = 1.01
 LEAST_ESS = 400

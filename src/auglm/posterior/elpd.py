@@ -13,7 +13,7 @@ from auglm.messages import offending_rows
 from auglm.posterior.datatree import by_row
 from auglm.posterior.parameters import Parameters
 from auglm.posterior.pointwise import leave_one_out
-from auglm.spec.specification import ROW, Specification
+from auglm.specification.specification import ROW, Specification
 
 
 def _totals(specification: Specification, without: np.ndarray, within: np.ndarray, draws: int) -> dict[str, Any]:

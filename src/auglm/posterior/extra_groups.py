@@ -8,7 +8,7 @@ from auglm.posterior.pointwise import log_likelihood
 from auglm.posterior.predict import Prediction, target
 from auglm.posterior.predictors import LinearPredictors
 from auglm.posterior.prior import draw_prior
-from auglm.spec.specification import Posterior, Specification
+from auglm.specification.specification import Posterior, Specification
 
 type Datasets = dict[str, xr.Dataset]
 

@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from auglm.design import evaluate
-from auglm.spec.specification import Posterior, Specification, Variable
+from auglm.posterior.claims import evaluate
+from auglm.specification.specification import Posterior, Specification, Variable
 
 type Names = str | Sequence[str] | None
 

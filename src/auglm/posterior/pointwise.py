@@ -5,15 +5,15 @@ from typing import Any
 
 import numpy as np
 
-from auglm.design import Groups, Rows
+from auglm.families.base import Family, Outcome
+from auglm.formula import Groups, Rows
 from auglm.messages import offending_rows
 from auglm.numerics.convergence import effective_size, split
 from auglm.numerics.psis import log_mean_exp, smoothed_loo
 from auglm.posterior.parameters import Parameters
 from auglm.posterior.predict import outside_bounds, room_for
 from auglm.posterior.predictors import LinearPredictors
-from auglm.spec.families.base import Family, Outcome
-from auglm.spec.specification import Specification
+from auglm.specification.specification import Specification
 
 
 def new_outcome(specification: Specification, data: Any, groups: Groups, rows: Rows) -> Outcome:

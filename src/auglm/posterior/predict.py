@@ -8,12 +8,12 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from auglm.design import Groups, Rows
+from auglm.families.base import Family
+from auglm.formula import Groups, Rows
 from auglm.messages import offending_rows, require_count, unknown
 from auglm.posterior.predictors import LinearPredictors
 from auglm.posterior.tables import Table, describe, described_columns
-from auglm.spec.families.base import Family
-from auglm.spec.specification import CLASS, Posterior, Specification
+from auglm.specification.specification import CLASS, Posterior, Specification
 
 MOST_BYTES = 8 * 2**30
 

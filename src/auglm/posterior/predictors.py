@@ -6,10 +6,10 @@ from functools import cached_property
 
 import numpy as np
 
-from auglm.design import GroupTerm, Rows
-from auglm.spec.coefficient_priors import gaussian_root
-from auglm.spec.group_priors import GroupPrior, correlated_pairs
-from auglm.spec.specification import Component, Posterior, Specification
+from auglm.formula import GroupTerm, Rows
+from auglm.specification.specification import Component, Posterior, Specification
+from auglm.terms.coefficient_priors import gaussian_root
+from auglm.terms.group_priors import GroupPrior, correlated_pairs
 
 _CHUNK_CELLS = 2**16  # stays in the processor's cache
 _CACHED_CELLS = 2**23

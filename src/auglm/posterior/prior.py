@@ -4,12 +4,12 @@ from collections.abc import Callable
 
 import numpy as np
 
-from auglm.design import GroupTerm
+from auglm.formula import GroupTerm
 from auglm.messages import require_count
 from auglm.posterior.predictors import population
-from auglm.spec.coefficient_priors import CoefficientPrior
-from auglm.spec.prior import Prior
-from auglm.spec.specification import Posterior, Specification
+from auglm.priors.prior import Prior
+from auglm.specification.specification import Posterior, Specification
+from auglm.terms.coefficient_priors import CoefficientPrior
 
 type Rng = np.random.Generator
 

@@ -4,8 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from auglm.design import INTERCEPT, evaluate_claim
+from auglm.formula import INTERCEPT
 from auglm.numerics.convergence import Convergence, convergence
+from auglm.posterior.claims import evaluate_claim
 from auglm.posterior.parameters import Names, Parameters
 from auglm.posterior.tables import Table, describe, described_columns, interval_columns
 

@@ -53,7 +53,7 @@ class Table(pd.DataFrame):
     """A DataFrame that prints each estimate to the digits that its interval warrants. The values are not rounded."""
 
     @classmethod
-    def describing(cls, draws: np.ndarray, index: object, prob: float) -> "Table":
+    def describing(cls, draws: np.ndarray, index: object, prob: float) -> Table:
         return cls(describe(draws, prob), index, described_columns(prob))
 
     def _texts(self) -> pd.DataFrame:
@@ -68,7 +68,7 @@ class Table(pd.DataFrame):
             if values.dtype.kind != "f":
                 texts[:, j] = list(map(str, values))
             elif name in ("mean", "sd", "median", "estimate", *ends):
-                texts[:, j] = list(map(rounded, values, widths))
+                texts[:, j] = list(map(rounded, values, widths, strict=True))
             else:
                 texts[:, j] = [format(value, _FORMATS.get(name, ".4g")) for value in values]
         return pd.DataFrame(texts, shown.index, shown.columns)

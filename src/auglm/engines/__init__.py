@@ -1,1 +1,0 @@
-"""The routes from a specification to posterior draws."""

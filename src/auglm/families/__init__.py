@@ -1,0 +1,38 @@
+"""The registry of families."""
+
+from auglm.families.base import Family
+from auglm.families.bernoulli import Bernoulli
+from auglm.families.beta import Beta
+from auglm.families.binomial import Binomial
+from auglm.families.categorical import Categorical
+from auglm.families.gamma import Gamma
+from auglm.families.gamma_constant_variance import GammaConstantVariance
+from auglm.families.gaussian import Gaussian
+from auglm.families.lognormal import LogNormal
+from auglm.families.negative_binomial import NegativeBinomial
+from auglm.families.poisson import Poisson
+from auglm.families.zero_inflated_poisson import ZeroInflatedPoisson
+from auglm.messages import unknown
+
+FAMILIES: dict[str, type[Family]] = {
+    family.name: family
+    for family in (
+        Gaussian,
+        Bernoulli,
+        Binomial,
+        Poisson,
+        NegativeBinomial,
+        ZeroInflatedPoisson,
+        Gamma,
+        GammaConstantVariance,
+        LogNormal,
+        Beta,
+        Categorical,
+    )
+}
+
+
+def get_family(name: str, link: str | None = None) -> Family:
+    if not isinstance(name, str) or name not in FAMILIES:
+        raise unknown("family", name, FAMILIES)
+    return FAMILIES[name](link)

@@ -1,0 +1,203 @@
+"""What every family provides. A new family subclasses `Family` in a file of its own and joins the registry."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from auglm.families.augmentations import Scheme
+from auglm.families.likelihood import Likelihood, likelihood_of_rows
+from auglm.families.links import Link, Log, PymcLaw, Tensor
+from auglm.formula.arrays import Response
+from auglm.messages import listing, offending_rows, unknown
+from auglm.priors.prior import Prior
+
+type Predictors = Sequence[np.ndarray]
+"""One array per linear predictor, with rows on the last axis: the mean's, then the auxiliary parameter's on its
+link's scale (which may have length 1 there); or one per class but the first."""
+
+
+@dataclass(frozen=True, eq=False)
+class Outcome:
+    """A response that its family has accepted."""
+
+    y: np.ndarray
+    """Floats: the values, the successes, or each row's position in `classes`."""
+    trials: np.ndarray
+    """Ones, except for a binomial."""
+    classes: tuple[str, ...] | None = None
+    """The labels of a two-level or categorical response, the reference first."""
+
+    def take(self, rows: np.ndarray | slice) -> Outcome:
+        return replace(self, y=self.y[rows], trials=self.trials[rows])
+
+
+class Auxiliary(NamedTuple):
+    """A family's other parameter, which is a single number unless it has a formula."""
+
+    name: str
+    link: Link = Log()
+    square: str | None = None
+    """The prior key for its square, if that is customary."""
+    has_limit: bool = False
+    """Whether the family tends to a simpler one at an end of its range, so that no data bound it there."""
+
+
+class Family:
+    """A response distribution together with one of its links."""
+
+    name: ClassVar[str]
+    links: ClassVar[tuple[Link, ...]]
+    """The default first."""
+    auxiliary: ClassVar[Auxiliary | None] = None
+    schemes: ClassVar[dict[str, Scheme]] = {}
+    """The Gibbs augmentation for each link that has one."""
+    law: ClassVar[str]
+    """The distribution as it is printed."""
+    symbol: ClassVar[str] = "mu"
+    """What `law` calls the quantity under the link."""
+    discrete: ClassVar[bool] = False
+    has_trials: ClassVar[bool] = False
+    support: ClassVar[str]
+    """The values that `supports` accepts, and the remedy for others."""
+    row: ClassVar[Callable[..., tuple[float, float, float]]]
+    """Compiled: (two statistics of the row, the link's values, the auxiliary predictor) to the log-density less
+    `log_constant`, and its derivatives in the two predictors."""
+
+    def __init__(self, link: str | None = None) -> None:
+        by_name = {candidate.name: candidate for candidate in self.links}
+        if link is not None and (not isinstance(link, str) or link not in by_name):
+            raise unknown(f"{self.name} link", link, by_name)
+        self.link = by_name[link] if link else self.links[0]
+
+    # The response
+
+    def observe(self, response: Response, index: pd.Index) -> Outcome:
+        """Check that the response is one that this family can produce."""
+        self.refuse_trials(response)
+        outcome = Outcome(self.numbers(response), np.ones(len(index)))
+        self.require(self.supports(outcome.y), response, index, outcome.y)
+        return outcome
+
+    def refuse_trials(self, response: Response) -> None:
+        if response.trials is not None:
+            raise ValueError(f"{response.name} gives successes and trials, which needs family='binomial'.")
+
+    def numbers(self, response: Response) -> np.ndarray:
+        if response.levels is None or response.levels == ("False", "True"):
+            return response.values
+        words_first = sorted(response.levels, key=lambda level: not np.isnan(pd.to_numeric(level, errors="coerce")))
+        raise ValueError(
+            f"The {self.name} family needs numbers, but {response.name} holds the labels "
+            f"{listing(map(repr, words_first))}. "
+            "Convert it with pandas.to_numeric, or use family='bernoulli' or 'categorical'."
+        )
+
+    def supports(self, y: np.ndarray) -> np.ndarray:
+        raise NotImplementedError
+
+    def require(self, valid: np.ndarray, response: Response, index: pd.Index, shown: np.ndarray) -> None:
+        if not valid.all():
+            where = offending_rows(~valid, index, shown)
+            raise ValueError(f"{response.name} is not valid in {where}: the {self.name} family needs {self.support}.")
+
+    def prefixes(self, outcome: Outcome) -> tuple[str, ...]:
+        """What stands before the labels of each predictor that the main formula gives."""
+        return ("",)
+
+    def escapes(self, outcome: Outcome) -> list[np.ndarray]:
+        """Ways in which the data may fail to bound the coefficients. Each holds +1 for a row that fits ever better
+        as the predictor rises, -1 for one that does as it falls, and 0 for one that resists both."""
+        return []
+
+    # Default priors
+
+    def typical(self, outcome: Outcome) -> np.ndarray:
+        """The response on the scale of the inverse link."""
+        return outcome.y
+
+    def centres(self, outcome: Outcome, offset: np.ndarray) -> list[float]:
+        """The link of the mean response, net of the offset, for each of `prefixes`."""
+        return [self.link.net_of(self.typical(outcome).mean(), offset)]
+
+    def size(self, outcome: Outcome, offset: np.ndarray) -> float:
+        return self.link.size(self.typical(outcome), offset)
+
+    def auxiliary_prior(self, outcome: Outcome, size: float) -> Prior:
+        # Shapes and precisions in the hundreds are common, and an exponential prior would pull them far down.
+        return Prior("LogNormal", mu=1, sigma=3)
+
+    def auxiliary_centre(self, outcome: Outcome) -> tuple[float, float]:
+        """The mean and sd of the default prior on the intercept of the auxiliary parameter's formula."""
+        return 1.0, 3.0
+
+    # The likelihood
+
+    @property
+    def scheme(self) -> Scheme | None:
+        return self.schemes.get(self.link.name)
+
+    @property
+    def bounds(self) -> tuple[float, float]:
+        """The values that the main predictor may take."""
+        return (0.0, np.inf) if self.link.bounded else (-np.inf, np.inf)
+
+    @property
+    def is_bounded(self) -> bool:
+        return self.bounds[0] > -np.inf
+
+    def statistics(self, outcome: Outcome) -> np.ndarray:
+        """The two numbers per row that `row` and the scheme read, shaped (2, rows)."""
+        return np.stack([outcome.y, outcome.trials])
+
+    def likelihood(self, shared_auxiliary: bool) -> Likelihood:
+        predictors = 2 if self.auxiliary else 1
+        shared = shared_auxiliary and predictors == 2
+        return likelihood_of_rows(type(self).row, self.link.compiled, predictors, shared, self.is_bounded)
+
+    def edge_curvature(self, statistics: np.ndarray, eta: np.ndarray) -> np.ndarray | None:
+        """Fisher's information, if the posterior can press against a bound that the log-likelihood's own curvature
+        gives no sign of."""
+        return None
+
+    def log_constant(self, outcome: Outcome) -> np.ndarray | float:
+        """The part of each row's log-density that no parameter touches."""
+        return 0.0
+
+    def log_likelihood(self, outcome: Outcome, eta: Predictors) -> np.ndarray:
+        """Each row's log-density, constants included, shaped like `eta[0]`."""
+        shape = np.broadcast_shapes(*map(np.shape, eta))
+        stacked = np.array(np.broadcast_arrays(*eta), dtype=float, order="C").reshape(len(eta), -1)
+        y = np.ascontiguousarray(np.tile(self.statistics(outcome), stacked.shape[1] // shape[-1]))
+        log_p = np.empty(stacked.shape[1])
+        self.likelihood(shared_auxiliary=False)(y, 0, len(log_p), stacked, log_p, np.empty_like(stacked))
+        log_p[np.isnan(log_p)] = -np.inf
+        return log_p.reshape(shape) + self.log_constant(outcome)
+
+    def pymc_likelihood(self, name: str, eta: Sequence[Tensor], outcome: Outcome, **options: Any) -> Tensor:
+        """Add the observed variable to the PyMC model in context."""
+        import pymc as pm
+
+        distribution, parameters = self.pymc_law(eta, outcome.trials)
+        observed = outcome.y.astype(np.int64) if self.discrete else outcome.y
+        make = getattr(pm, distribution) if isinstance(distribution, str) else distribution
+        return make(name, **parameters, observed=observed, **options)
+
+    def pymc_law(self, eta: Sequence[Tensor], trials: np.ndarray) -> PymcLaw:
+        raise NotImplementedError
+
+    # Prediction
+
+    def mean(self, eta: Predictors) -> np.ndarray:
+        """The expected response; per trial for a binomial; with classes on a new last axis for a categorical."""
+        return self.link.inverse(eta[0])
+
+    def variance(self, eta: Predictors) -> np.ndarray:
+        """The variance of the response, per trial or class like `mean`."""
+        raise NotImplementedError
+
+    def simulate(self, rng: np.random.Generator, eta: Predictors, trials: np.ndarray) -> np.ndarray:
+        """New responses, coded as `Outcome.y` and shaped like `eta[0]`, which must lie within `bounds`."""
+        raise NotImplementedError

@@ -1,0 +1,82 @@
+"""successes ~ Binomial(trials, p)."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+from scipy.special import gammaln
+
+from auglm.families.augmentations import ALBERT_CHIB, POLYA_GAMMA_BINOMIAL
+from auglm.families.base import Family, Outcome, Predictors
+from auglm.families.links import Cloglog, IdentityProbability, Logit, Probability, Probit, PymcLaw, Tensor
+from auglm.formula.arrays import Response
+from auglm.messages import listing
+from auglm.numerics.jit import inline
+from auglm.numerics.special import select
+
+_SPELLINGS_OF_0_AND_1 = {"0": 0, "0.0": 0, "False": 0, "1": 1, "1.0": 1, "True": 1}
+
+
+class Binomial(Family):
+    name = "binomial"
+    links = (Logit(), Probit(), Cloglog(), IdentityProbability())
+    schemes = {"logit": POLYA_GAMMA_BINOMIAL, "probit": ALBERT_CHIB}
+    law = "Binomial(trials, p)"
+    symbol = "p"
+    discrete = has_trials = True
+    support = "whole successes from 0 to the number of trials, as cbind(successes, failures) or p(successes, trials)"
+
+    @staticmethod
+    @inline
+    def row(successes: float, trials: float, link: Probability, _: float) -> tuple[float, float, float]:
+        failures = trials - successes
+        log_p = successes * link.log_p + failures * link.log_q
+        score = successes * link.d_log_p + failures * link.d_log_q
+        return select(trials > 0, log_p, 0.0), select(trials > 0, score, 0.0), 0.0
+
+    @property
+    def bounds(self) -> tuple[float, float]:
+        return (0.0, 1.0) if self.link.bounded else super().bounds
+
+    def observe(self, response: Response, index: pd.Index) -> Outcome:
+        y, classes = response.values, response.levels
+        if classes is not None and set(classes) <= _SPELLINGS_OF_0_AND_1.keys() and len(classes) != 2:
+            y, classes = np.array([_SPELLINGS_OF_0_AND_1[level] for level in classes], float)[y.astype(int)], None
+        if classes is not None and len(classes) != 2:
+            raise ValueError(
+                f"The {self.name} family needs a response with two levels, but {response.name} has {len(classes)}: "
+                f"{listing(map(repr, classes))}. Recode it, name the success as in {response.name}[{classes[-1]!r}], "
+                "or use family='categorical'."
+            )
+        trials = np.ones(len(y)) if response.trials is None else response.trials
+        valid = (y >= 0) & (y <= trials) & (y == np.floor(y)) & (trials == np.floor(trials))
+        self.require(valid, response, index, y)
+        return Outcome(y, trials, classes)
+
+    def escapes(self, outcome: Outcome) -> list[np.ndarray]:
+        return [] if self.link.bounded else [1.0 * (outcome.y == outcome.trials) - (outcome.y == 0)]
+
+    def typical(self, outcome: Outcome) -> np.ndarray:
+        return outcome.y / outcome.trials
+
+    def centres(self, outcome: Outcome, offset: np.ndarray) -> list[float]:
+        trials = outcome.trials.sum()
+        successes = np.clip(outcome.y.sum(), 0.5, trials - 0.5)  # finite even with no events
+        return [self.link.net_of(successes / trials, offset)]
+
+    def edge_curvature(self, statistics: np.ndarray, eta: np.ndarray) -> np.ndarray | None:
+        trials = statistics[1]
+        return trials / np.where(trials > 0, eta * (1 - eta), 1) if self.link.bounded else None
+
+    def log_constant(self, outcome: Outcome) -> np.ndarray:
+        return gammaln(outcome.trials + 1) - gammaln(outcome.y + 1) - gammaln(outcome.trials - outcome.y + 1)
+
+    def pymc_law(self, eta: Sequence[Tensor], trials: np.ndarray) -> PymcLaw:
+        return self.link.pymc_binomial(eta[0], trials.astype(np.int64))
+
+    def variance(self, eta: Predictors) -> np.ndarray:
+        p = self.mean(eta)
+        return p * (1 - p)
+
+    def simulate(self, rng: np.random.Generator, eta: Predictors, trials: np.ndarray) -> np.ndarray:
+        return rng.binomial(trials.astype(np.int64), self.mean(eta))

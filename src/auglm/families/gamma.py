@@ -1,0 +1,54 @@
+"""Positive values with mean mu and variance mu²/shape: a constant coefficient of variation."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from auglm.families.base import Auxiliary, Family, Outcome, Predictors
+from auglm.families.links import Inverse, Log, Mean, PymcLaw, Tensor
+from auglm.numerics.jit import inline
+from auglm.numerics.special import LOG_2PI, exp, stirling_error
+
+
+class Gamma(Family):
+    name = "gamma"
+    links = (Log(), Inverse())
+    auxiliary = Auxiliary("shape")
+    law = "Gamma(shape, rate = shape/mu)"
+    support = "values above zero; drop such rows, or model the zeros apart"
+
+    @staticmethod
+    @inline
+    def row(y: float, log_y: float, mean: Mean, log_shape: float) -> tuple[float, float, float]:
+        shape = exp(log_shape)
+        error, d_error = stirling_error(shape)
+        excess = y / mean.mu - 1
+        fit = log_y - mean.log_mu - excess
+        return 0.5 * log_shape - error + shape * fit, shape * excess * mean.d_log_mu, 0.5 + shape * (fit - d_error)
+
+    def supports(self, y: np.ndarray) -> np.ndarray:
+        return y > 0
+
+    def statistics(self, outcome: Outcome) -> np.ndarray:
+        return np.stack([outcome.y, np.log(outcome.y)])
+
+    def log_constant(self, outcome: Outcome) -> np.ndarray:
+        return -np.log(outcome.y) - LOG_2PI / 2
+
+    def shape(self, mu: Tensor, auxiliary: Tensor) -> Tensor:
+        """The gamma's shape, from arrays or tensors of the mean and the auxiliary predictor."""
+        return np.exp(auxiliary)
+
+    def pymc_law(self, eta: Sequence[Tensor], trials: np.ndarray) -> PymcLaw:
+        mu = self.link.tensor_inverse(eta[0])
+        shape = self.shape(mu, eta[1])
+        return "Gamma", {"alpha": shape, "beta": shape / mu}
+
+    def variance(self, eta: Predictors) -> np.ndarray:
+        mu = self.mean(eta)
+        return mu**2 / self.shape(mu, eta[1])
+
+    def simulate(self, rng: np.random.Generator, eta: Predictors, trials: np.ndarray) -> np.ndarray:
+        mu = self.mean(eta)
+        shape = self.shape(mu, eta[1])
+        return rng.gamma(shape, mu / shape)

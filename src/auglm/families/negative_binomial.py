@@ -1,0 +1,46 @@
+"""Counts with mean mu and variance mu + mu²/phi."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from auglm.families.augmentations import POLYA_GAMMA_NEGATIVE_BINOMIAL
+from auglm.families.base import Auxiliary, Predictors
+from auglm.families.links import Log, Mean, PymcLaw, Tensor
+from auglm.families.poisson import Poisson, draw_counts
+from auglm.numerics.jit import inline
+from auglm.numerics.special import exp, log1p, stirling_error
+
+
+class NegativeBinomial(Poisson):
+    name = "negative_binomial"
+    links = (Log(),)
+    auxiliary = Auxiliary("phi", has_limit=True)
+    schemes = {"log": POLYA_GAMMA_NEGATIVE_BINOMIAL}
+    law = "NegativeBinomial(mu, phi)"
+
+    @staticmethod
+    @inline
+    def row(y: float, log_y: float, mean: Mean, log_phi: float) -> tuple[float, float, float]:
+        # Written with Stirling's error, it tends smoothly to the Poisson as phi grows.
+        phi = exp(log_phi)
+        inverse_phi = 1 / phi
+        error_total, d_error_total = stirling_error(y + phi)
+        error_phi, d_error_phi = stirling_error(phi)
+        log_y_share, log_mu_share = log1p(y * inverse_phi), log1p(mean.mu * inverse_phi)
+        log_ratio = log_y_share - log_mu_share
+        log_p = y * (mean.log_mu - log_y) + (y + phi) * log_ratio - 0.5 * log_y_share + error_total - error_phi
+        score = (y - mean.mu) * (1 / (1 + mean.mu * inverse_phi))
+        return log_p, score, phi * (log_ratio + d_error_total - d_error_phi) - score + 0.5 * y / (y + phi)
+
+    def pymc_law(self, eta: Sequence[Tensor], trials: np.ndarray) -> PymcLaw:
+        return "NegativeBinomial", {"mu": np.exp(eta[0]), "alpha": np.exp(eta[1])}
+
+    def variance(self, eta: Predictors) -> np.ndarray:
+        mu = self.mean(eta)
+        return mu + mu**2 * np.exp(-eta[1])
+
+    def simulate(self, rng: np.random.Generator, eta: Predictors, trials: np.ndarray) -> np.ndarray:
+        with np.errstate(divide="ignore"):  # in logs, since a tiny phi gives a gamma of 0 with a scale that overflows
+            log_gamma = np.log(rng.standard_gamma(np.exp(eta[1]), eta[0].shape))
+        return draw_counts(rng, np.exp(log_gamma + eta[0] - eta[1]))

@@ -1,0 +1,60 @@
+"""y ~ Poisson(mu)."""
+
+from collections.abc import Sequence
+from typing import ClassVar
+
+import numpy as np
+from scipy.special import gammaln
+
+from auglm.families.base import Family, Outcome, Predictors
+from auglm.families.links import Identity, Link, Log, Mean, PymcLaw, Tensor
+from auglm.numerics.jit import inline
+
+_LARGEST_RATE = 1e18  # NumPy draws counts as 64-bit integers
+
+
+def draw_counts(rng: np.random.Generator, rate: np.ndarray) -> np.ndarray:
+    return rng.poisson(np.minimum(rate, _LARGEST_RATE))
+
+
+class Poisson(Family):
+    name = "poisson"
+    links: ClassVar[tuple[Link, ...]] = (Log(), Identity())
+    law = "Poisson(mu)"
+    discrete = True
+    support = "whole numbers from 0 up; for a rate, model the count and add offset(log(exposure))"
+
+    @staticmethod
+    @inline
+    def row(y: float, log_y: float, mean: Mean, _: float) -> tuple[float, float, float]:
+        # Measured from the best possible fit, so that sums over large counts keep their digits.
+        return y * (mean.log_mu - log_y) + (y - mean.mu), (y - mean.mu) * mean.d_log_mu, 0.0
+
+    def supports(self, y: np.ndarray) -> np.ndarray:
+        return (y >= 0) & (y == np.floor(y))
+
+    def escapes(self, outcome: Outcome) -> list[np.ndarray]:
+        return [] if self.link.bounded else [-1.0 * (outcome.y == 0)]
+
+    def centres(self, outcome: Outcome, offset: np.ndarray) -> list[float]:
+        mean = max(outcome.y.sum(), 0.5) / len(outcome.y)  # finite even with no events
+        return [self.link.net_of(mean, offset)]
+
+    def statistics(self, outcome: Outcome) -> np.ndarray:
+        return np.stack([outcome.y, np.log(np.maximum(outcome.y, 1))])
+
+    def edge_curvature(self, statistics: np.ndarray, eta: np.ndarray) -> np.ndarray | None:
+        return 1 / eta if self.link.bounded else None
+
+    def log_constant(self, outcome: Outcome) -> np.ndarray:
+        y, log_y = self.statistics(outcome)
+        return y * log_y - y - gammaln(y + 1)
+
+    def pymc_law(self, eta: Sequence[Tensor], trials: np.ndarray) -> PymcLaw:
+        return "Poisson", {"mu": self.link.tensor_inverse(eta[0])}
+
+    def variance(self, eta: Predictors) -> np.ndarray:
+        return self.mean(eta)
+
+    def simulate(self, rng: np.random.Generator, eta: Predictors, trials: np.ndarray) -> np.ndarray:
+        return draw_counts(rng, self.mean(eta))

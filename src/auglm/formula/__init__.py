@@ -1,0 +1,18 @@
+"""Formulas and data frames in, labelled arrays out."""
+
+from auglm.formula.arrays import INTERCEPT, GroupTerm, Predictor, Response, Rows
+from auglm.formula.build import ColumnUse, Design, Groups, build_design
+from auglm.formula.labels import canonical
+
+__all__ = [
+    "INTERCEPT",
+    "ColumnUse",
+    "Design",
+    "GroupTerm",
+    "Groups",
+    "Predictor",
+    "Response",
+    "Rows",
+    "build_design",
+    "canonical",
+]

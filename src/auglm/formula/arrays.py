@@ -1,0 +1,76 @@
+"""What a formula and a data frame turn into: plain arrays with labels."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+
+INTERCEPT = "Intercept"
+
+
+@dataclass(frozen=True, eq=False)
+class GroupTerm:
+    """The effects of one grouping factor: row i adds `Z[i] @ effects[codes[i]]` to the predictor.
+
+    Bars on the same factor share a term unless a column would repeat; the later term is then named `g.1`.
+    """
+
+    name: str
+    columns: tuple[str, ...]
+    blocks: tuple[int, ...]
+    """Sizes of the runs of columns that are correlated: (2,) for `(x | g)`, (1, 1) for `(x || g)`."""
+    levels: tuple[str, ...]
+    """The training levels first; on new rows, any unseen labels follow them."""
+    codes: np.ndarray
+    Z: np.ndarray
+
+    def take(self, rows: np.ndarray | slice) -> GroupTerm:
+        return replace(self, codes=self.codes[rows], Z=self.Z[rows])
+
+
+@dataclass(frozen=True, eq=False)
+class Predictor:
+    """The right side of one formula: `offset + X @ coefficients`, plus the group terms."""
+
+    columns: tuple[str, ...]
+    terms: dict[str, tuple[int, ...]]
+    """Each fixed term's label, with the positions of its columns."""
+    X: np.ndarray
+    offset: np.ndarray
+    groups: tuple[GroupTerm, ...]
+
+    def take(self, rows: np.ndarray | slice) -> Predictor:
+        groups = tuple(term.take(rows) for term in self.groups)
+        return replace(self, X=self.X[rows], offset=self.offset[rows], groups=groups)
+
+
+@dataclass(frozen=True, eq=False)
+class Response:
+    """The left side of the main formula, before a family has judged it."""
+
+    name: str
+    values: np.ndarray
+    """Floats: the numbers, the successes of `cbind` or `p`, or positions in `levels`."""
+    trials: np.ndarray | None = None
+    levels: tuple[str, ...] | None = None
+    """For a text, categorical or logical response, the reference first. `y['a']` has ("not a", "a")."""
+
+    def take(self, rows: np.ndarray | slice) -> Response:
+        return replace(self, values=self.values[rows], trials=None if self.trials is None else self.trials[rows])
+
+
+@dataclass(frozen=True, eq=False)
+class Rows:
+    """Every formula of a model, evaluated on the same rows."""
+
+    index: pd.Index
+    mean: Predictor
+    others: dict[str, Predictor]
+    """The later formulas, by the parameter on their left side."""
+
+    def __len__(self) -> int:
+        return len(self.index)
+
+    def take(self, rows: np.ndarray | slice) -> Rows:
+        others = {name: predictor.take(rows) for name, predictor in self.others.items()}
+        return Rows(self.index[rows], self.mean.take(rows), others)

@@ -1,0 +1,258 @@
+"""Formulas and a data frame become a `Design`, which can code new rows in the same way."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, Literal, get_args
+
+import numpy as np
+import pandas as pd
+
+from auglm.formula.arrays import GroupTerm, Predictor, Response, Rows
+from auglm.formula.columns import Column, Table, conform, to_frame, training_columns
+from auglm.formula.expressions import CONSTANTS, bind
+from auglm.formula.groups import GroupLayout, lay_out_groups
+from auglm.formula.limits import MAX_FORMULA_LENGTH, check_size
+from auglm.formula.matrices import Layout, lay_out
+from auglm.formula.response import read_response, sum_trials, trial_summands
+from auglm.formula.syntax import parse_formula
+from auglm.formula.terms import RightSide, expand
+from auglm.formula.tree import Level, Name, Node, label, names, unwrapped
+from auglm.formula.variables import Memory, Variables, numeric_names
+from auglm.messages import listing, unknown
+
+Groups = Literal["known", "new", "none"]
+
+
+@dataclass(frozen=True)
+class ColumnUse:
+    """The data columns that each part of a model reads, in the order of their first mention."""
+
+    response: tuple[str, ...]
+    fixed: tuple[str, ...]
+    offsets: tuple[str, ...]
+    slopes: tuple[str, ...]
+    """The columns before the bars."""
+    groups: tuple[str, ...]
+    """The columns after the bars."""
+
+
+@dataclass(frozen=True, eq=False)
+class _Formula:
+    """One right side, as settled on the training rows."""
+
+    right: RightSide
+    fixed: Layout
+    groups: tuple[GroupLayout, ...]
+
+    def predictor(self, variables: Variables, groups: Iterable[GroupTerm]) -> Predictor:
+        X, offset = _matrix(self.fixed, variables), np.zeros(len(variables.index))
+        for call in self.right.offsets:
+            offset += variables.vector(bind(call, _offset)["x"])
+        return Predictor(self.fixed.columns, dict(self.fixed.positions), X, offset, tuple(groups))
+
+    def on_new_rows(self, variables: Variables, groups: Groups) -> Predictor:
+        layouts = () if groups == "none" else self.groups
+        return self.predictor(variables, [layout.on_new_rows(variables, groups == "new") for layout in layouts])
+
+
+def _offset(x: Node) -> None:
+    """The signature of `offset`."""
+
+
+@dataclass(frozen=True, eq=False)
+class Design:
+    """A model's formulas, evaluated on its training rows. It shares no memory with the user's data."""
+
+    formulas: tuple[str, ...]
+    """As given, except that one which names a column only to remove it (`y ~ . - id`) is written out."""
+    response: Response = field(repr=False)
+    rows: Rows = field(repr=False)
+    _left: Node = field(repr=False)
+    _formulas: dict[str | None, _Formula] = field(repr=False)
+    _columns: dict[str, Column] = field(repr=False)
+    _memory: Memory = field(repr=False)
+
+    @cached_property
+    def frame(self) -> pd.DataFrame:
+        """The used columns in the kept rows; `build_design(design.formulas, design.frame)` gives this design again.
+
+        Columns are float64, bool, or Categorical with text categories; a column that only gives labels is Categorical.
+        Integers beyond 2**53 that are used as numbers stay int64 or uint64.
+        """
+        return to_frame(self._columns, self.rows.index)
+
+    @cached_property
+    def uses(self) -> ColumnUse:
+        """The columns that the model reads, over all its formulas."""
+        return self._uses(self._formulas.values())
+
+    def uses_of(self, parameter: str | None = None) -> ColumnUse:
+        """The columns that one formula reads: the main one, or the later one for `parameter`."""
+        return self._uses([self._formulas[parameter]])
+
+    def new_rows(self, data: Any, groups: Groups = "known") -> Rows:
+        """Every formula on new data, without the rows that have missing values.
+
+        With `groups="known"` the group columns are read, and unseen labels follow the training levels.
+        With "new" all rows are in one unseen group, and with "none" there are no group terms.
+        """
+        table = Table(data)
+        needed = self._needed(groups)
+        self._require(table, self._needed("new") if groups == "known" else needed)
+        if absent := [name for name in needed if name not in table.keys]:
+            raise ValueError(
+                f"The new data lack the group column {listing(map(repr, absent))}. Add it, or pass "
+                'groups="new" to predict for a new group, or groups="none" to leave the group effects out.'
+            )
+        variables = self._variables(table, needed, table.complete_rows(needed))
+        predictors = {name: formula.on_new_rows(variables, groups) for name, formula in self._formulas.items()}
+        return _rows(variables.index, predictors)
+
+    def new_matrix(self, data: Any) -> pd.DataFrame:
+        """The main formula's fixed-effects matrix on new data, which need only the columns that it is made from."""
+        table, needed, layout = Table(data), self.uses_of().fixed, self._formulas[None].fixed
+        self._require(table, needed)
+        variables = self._variables(table, needed, table.complete_rows(needed))
+        return pd.DataFrame(_matrix(layout, variables), variables.index, list(layout.columns), copy=False)
+
+    def new_response(self, data: Any, groups: Groups = "known") -> Response:
+        """The response in the rows that `new_rows(data, groups)` keeps, with the training levels."""
+        table = Table(data)
+        self._require(table, self.uses.response)
+        return read_response(self._left, self._variables(table, self.uses.response, self._kept(table, groups)))
+
+    def new_trials(self, data: Any, groups: Groups = "known") -> np.ndarray | None:
+        """The binomial trials in the rows that `new_rows(data, groups)` keeps; None if the response has no trials."""
+        if (summands := trial_summands(self._left)) is None:
+            return None
+        table, needed = Table(data), self._names(summands)
+        if absent := [name for name in needed if name not in table.keys]:
+            raise ValueError(
+                f"The number of trials of {self._left} cannot be known, because the new data lack the column "
+                f"{listing(map(repr, absent))}. Add it, or write the response as p(successes, trials)."
+            )
+        return sum_trials(summands, self._variables(table, needed, self._kept(table, groups)))
+
+    def _names(self, nodes: Iterable[Node]) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(name for node in nodes for name in names(node) if name in self._columns))
+
+    def _uses(self, formulas: Iterable[_Formula]) -> ColumnUse:
+        sides = [formula.right for formula in formulas]
+        return ColumnUse(
+            response=self._names([self._left]),
+            fixed=self._names(node for side in sides for node in side.fixed.variables()),
+            offsets=self._names(node for side in sides for node in side.offsets),
+            slopes=self._names(node for side in sides for node in side.slopes()),
+            groups=self._names(node for side in sides for node in side.factors()),
+        )
+
+    def _needed(self, groups: Groups) -> dict[str, None]:
+        if groups not in get_args(Groups):
+            raise unknown("value of groups,", groups, get_args(Groups))
+        uses = self.uses
+        return dict.fromkeys(
+            uses.fixed + uses.offsets + uses.slopes * (groups != "none") + uses.groups * (groups == "known")
+        )
+
+    def _kept(self, table: Table, groups: Groups) -> np.ndarray | None:
+        return table.complete_rows([name for name in self._needed(groups) if name in table.keys], warn=False)
+
+    def _require(self, table: Table, needed: Iterable[str]) -> None:
+        if absent := [name for name in needed if name not in table.keys]:
+            raise ValueError(
+                f"The new data lack the column {listing(map(repr, absent))}, which the model uses. "
+                f"They have: {listing(table.keys, 16) or 'no columns'}."
+            )
+
+    def _variables(self, table: Table, needed: Iterable[str], rows: np.ndarray | None) -> Variables:
+        columns = {name: conform(table.own(name, rows), self._columns[name], name) for name in needed}
+        return Variables(columns, table.index_at(rows), self._memory)
+
+
+def build_design(formula: str | Sequence[str], data: Any) -> Design:
+    """Evaluate a formula, or a list whose later entries have a parameter on the left, on the complete rows."""
+    table = Table(data)
+    texts, left, sides = _read_formulas(formula, table)
+    factors = [node for side in sides.values() for node in side.factors()]
+    others = [node for side in sides.values() for node in (*side.fixed.variables(), *side.offsets, *side.slopes())]
+    used = {name for node in (left, *factors, *others) for name in names(node)}
+    outcome = left.column if isinstance(left, Level) else left
+    valued = [*others, *(node for node in factors if not isinstance(node, Name)), *[left] * (outcome is left)]
+    numeric = {name for node in valued for name in numeric_names(node)}
+    ordered = [name for name in table.keys if name in used]  # the data's order, on which `.` depends
+    rows = table.complete_rows(ordered)
+    columns = training_columns(table, ordered, rows, numeric, names(left)[0])
+    variables = Variables(columns, table.index_at(rows))
+    del table
+
+    response = read_response(left, variables)
+    formulas, codes, taken = {}, {}, 0
+    for parameter, side in sides.items():
+        fixed = lay_out(side.fixed, variables, taken)
+        groups = lay_out_groups(side.bars, variables, taken := taken + len(fixed.columns))
+        taken += sum(len(layout.columns()) for layout, _ in groups)
+        formulas[parameter], codes[parameter] = _Formula(side, fixed, tuple(layout for layout, _ in groups)), groups
+    predictors = {
+        name: formulas[name].predictor(variables, [g.term(variables, c, g.grouping.levels) for g, c in codes[name]])
+        for name in formulas
+    }
+    return Design(texts, response, _rows(variables.index, predictors), left, formulas, columns, variables.memory)
+
+
+def _rows(index: pd.Index, predictors: dict[str | None, Predictor]) -> Rows:
+    return Rows(index, predictors[None], {name: value for name, value in predictors.items() if name is not None})
+
+
+def _matrix(layout: Layout, variables: Variables) -> np.ndarray:
+    widest = max(layout.positions, key=lambda term: len(layout.positions[term]), default="")
+    check_size(len(variables.index), len(layout.columns), widest, "Use fewer rows at a time.")
+    X = np.empty((len(variables.index), len(layout.columns)), order="F")
+    layout.fill(X, variables)
+    return X
+
+
+def _read_formulas(
+    formula: str | Sequence[str], table: Table
+) -> tuple[tuple[str, ...], Node, dict[str | None, RightSide]]:
+    """The texts to keep, the response, and each right side by its parameter (None for the main one)."""
+    texts = list(formula) if isinstance(formula, Sequence) and not isinstance(formula, str) else [formula]
+    if not texts or not all(isinstance(text, str) for text in texts):
+        raise ValueError("The formula must be a string such as 'y ~ x', or a list such as ['y ~ x', 'phi ~ w'].")
+    _check_length(texts)
+    response = unwrapped(parse_formula(texts[0])[0])
+    if not (outcomes := _columns_of([response], table)):
+        raise ValueError(f"The response {response} uses no column of the data.")
+    dot = [name for name in table.keys if name not in outcomes]
+    sides: dict[str | None, RightSide] = {}
+    for i, text in enumerate(texts):
+        left, right = parse_formula(text)
+        if i and not isinstance(left, Name):
+            raise ValueError(f"A later formula needs a parameter's name on its left, as in 'phi ~ w', not {left}.")
+        if (parameter := label(left) if i else None) in sides:
+            raise ValueError(f"There is more than one formula for {parameter!r}.")
+        mentioned = _columns_of([right], table)
+        side = expand(right, dot)
+        if not mentioned <= _columns_of(side.variables(), table) | outcomes:
+            # The saved frame will lack the removed columns, so the saved formula must not name them.
+            texts[i] = f"{left} ~ {side}"
+            _check_length(texts)
+        if response in side.variables():
+            raise ValueError(f"The response {label(response)!r} is also on the right side. Remove it there.")
+        sides[parameter] = side
+    return tuple(texts), response, sides
+
+
+def _check_length(texts: Iterable[str]) -> None:
+    if sum(map(len, texts)) > MAX_FORMULA_LENGTH:
+        raise ValueError(f"The formula is too long: the limit is {MAX_FORMULA_LENGTH:,} characters.")
+
+
+def _columns_of(nodes: Iterable[Node], table: Table) -> set[str]:
+    found = dict.fromkeys(name for node in nodes for name in names(node))
+    for name in found:
+        if name not in table.keys and name not in CONSTANTS:
+            if name in table.index.names:
+                raise ValueError(f"{name!r} is the data's index, not a column. Use data.reset_index().")
+            raise unknown("column", name, table.keys)
+    return {name for name in found if name in table.keys}

@@ -1,0 +1,63 @@
+"""Which sampler suits a model, and running it."""
+
+from auglm.messages import unknown
+from auglm.sampling.core.scalar_priors import BY_LINK, ON_LOG_SCALE
+from auglm.sampling.run import run_compiled
+from auglm.settings import Settings
+from auglm.specification.run import Run
+from auglm.specification.specification import Specification
+from auglm.terms.coefficient_priors import STUDENT_FORMS
+
+SAMPLERS = ("auto", "gibbs", "split_hmc", "nuts", "nutpie")
+
+
+def prior_out_of_reach(specification: Specification) -> str | None:
+    """The first prior that the compiled samplers cannot take."""
+    found = []
+    for component in specification.components:
+        found += [prior for _, prior in component.prior.others if prior.name not in ("Flat", *STUDENT_FORMS)]
+        found += [sd for group in component.group_priors for sd in group.sds if sd.name not in ON_LOG_SCALE]
+    auxiliary, prior = specification.family.auxiliary, specification.auxiliary_prior
+    if auxiliary and prior and prior.name not in BY_LINK[auxiliary.link.name]:
+        found.append(prior)
+    return str(found[0]) if found else None
+
+
+def choose(specification: Specification) -> tuple[str, str]:
+    """The sampler that "auto" runs, and why."""
+    if prior := prior_out_of_reach(specification):
+        return "nuts", f"the compiled samplers do not take the prior {prior}"
+    if specification.is_conjugate:
+        return "gibbs", "the model is conjugate"
+    return "split_hmc", "it mixes well where augmentation is slow or does not exist"
+
+
+def check(specification: Specification, sampler: str, settings: Settings) -> str:
+    """The sampler to run, once it is known to suit the model and the settings."""
+    if sampler not in SAMPLERS:
+        raise unknown("sampler", sampler, SAMPLERS)
+    family, prior = specification.family, prior_out_of_reach(specification)
+    if sampler == "auto":
+        sampler = choose(specification)[0]
+    if sampler == "gibbs" and not family.scheme:
+        raise ValueError(
+            f"The {family.name} family with the {family.link.name} link has no Gibbs augmentation. "
+            f"The samplers that apply are {'' if prior else "'split_hmc', "}'nuts' and 'auto'."
+        )
+    compiled = sampler in ("gibbs", "split_hmc")
+    if compiled and prior:
+        raise ValueError(f"sampler={sampler!r} does not take the prior {prior}. Use sampler='nuts' or 'auto'.")
+    if compiled and settings.target_accept is not None:
+        raise ValueError(f"target_accept is for sampler='nuts' or 'nutpie', but this fit would run {sampler!r}.")
+    if settings.keep_latent and not (sampler == "gibbs" and family.scheme and family.scheme.latent):
+        raise ValueError("keep_latent needs sampler='gibbs' and a model with Albert-Chib or Pólya-gamma augmentation.")
+    return sampler
+
+
+def run(specification: Specification, sampler: str, settings: Settings) -> Run:
+    sampler = check(specification, sampler, settings)
+    if sampler in ("gibbs", "split_hmc"):
+        return run_compiled(specification, specification.family.scheme if sampler == "gibbs" else None, settings)
+    from auglm.pymc_backend.run import run_nuts
+
+    return run_nuts(specification, sampler, settings)

@@ -1,0 +1,1 @@
+"""The compiled samplers. docs/samplers.md gives the notation and the bibliography."""

@@ -1,0 +1,1 @@
+"""Split Hamiltonian Monte Carlo, for any likelihood. Start with `transition.py`."""

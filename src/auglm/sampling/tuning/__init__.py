@@ -1,0 +1,1 @@
+"""Warm-up: what the samplers learn before they keep any draws."""

@@ -1,0 +1,43 @@
+"""The arguments of `fit()`, checked."""
+
+from concurrent.futures import Executor
+from dataclasses import dataclass
+
+import numpy as np
+
+from auglm.messages import require_count
+
+type Seed = int | np.random.Generator | np.random.SeedSequence | None
+
+
+def seed_sequence(random_seed: Seed) -> np.random.SeedSequence:
+    """A fresh sequence, so that spawning from it never changes the caller's."""
+    try:
+        return np.random.SeedSequence(np.random.default_rng(random_seed).integers(2**63, size=2).tolist())
+    except TypeError, ValueError:
+        raise ValueError(
+            f"random_seed must be a whole number from 0 up, or a Generator, not {random_seed!r}."
+        ) from None
+
+
+@dataclass(frozen=True)
+class Settings:
+    draws: int
+    tune: int | None
+    chains: int
+    seed: np.random.SeedSequence
+    progressbar: bool = True
+    cores: int | None = None
+    thin: int = 1
+    keep_latent: bool = False
+    target_accept: float | None = None
+    executor: Executor | None = None
+
+    def __post_init__(self) -> None:
+        for name, least in {"draws": 1, "chains": 1, "thin": 1, "tune": 0, "cores": 1}.items():
+            if getattr(self, name) is not None or name not in ("tune", "cores"):
+                require_count(name, getattr(self, name), least)
+        if self.target_accept is not None and not 0 < self.target_accept < 1:
+            raise ValueError(f"target_accept must lie between 0 and 1, not {self.target_accept!r}.")
+        if self.executor is not None and not isinstance(self.executor, Executor):
+            raise ValueError("executor must be a concurrent.futures.Executor; for Dask, pass client.get_executor().")

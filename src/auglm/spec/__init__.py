@@ -1,1 +1,0 @@
-"""What a model is: its family, link and priors, as plain data."""

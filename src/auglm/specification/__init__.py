@@ -1,0 +1,1 @@
+"""A model in full, and what every sampler returns for it."""

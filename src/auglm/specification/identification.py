@@ -1,0 +1,72 @@
+"""What the data cannot tell: collinear columns, and directions in which the fit improves without end."""
+
+import numpy as np
+from scipy.special import expit
+
+from auglm.formula.arrays import Predictor
+from auglm.messages import listing
+from auglm.terms.coefficient_priors import CoefficientPrior
+from auglm.terms.span import Span, null_space
+
+_COLLINEAR = "the columns of {} are collinear, so the data cannot tell these coefficients apart"
+_SEPARATED = "the data do not bound {} (separation, or a cell with no events): the fit improves without end"
+
+
+class IdentificationWarning(UserWarning):
+    """The data leave some coefficients open, so their posterior rests on the prior."""
+
+
+def identification_notes(
+    design: Predictor, span: Span, prior: CoefficientPrior, escapes: list[np.ndarray], prefix: str
+) -> list[str]:
+    """Say where the prior alone keeps the posterior proper, and refuse a flat prior there."""
+    flat = [j for columns, other in prior.others if other.name == "Flat" for j in columns]
+    labels = np.array([prefix + label for label in design.columns])
+    if flat and (improper := _unidentified(design.X[:, flat], Span.of(design.X[:, flat]), escapes, labels[flat])):
+        raise ValueError(f"Flat priors make the posterior improper: {improper[0]}. Give them a proper prior.")
+    found = _unidentified(design.X, span, escapes, labels) if len(labels) else []
+    return [f"{text[0].upper()}{text[1:]}. The prior decides what the data leave open." for text in found]
+
+
+def _unidentified(X: np.ndarray, span: Span, escapes: list[np.ndarray], labels: np.ndarray) -> list[str]:
+    found = []
+    null = null_space(span.root, span.scales)
+    if len(null):
+        found.append(_COLLINEAR.format(listing(labels[np.abs(null).max(axis=0) > 1e-6])))
+    if escapes:
+        _, singular, directions = np.linalg.svd(span.root / span.scales, full_matrices=False)
+        rank = len(labels) - len(null)
+        basis = (directions[:rank] / singular[:rank, None] / span.scales).T
+        unbounded = np.any([np.abs(_escape(X, basis, signs) * span.scales) > 1e-3 for signs in escapes], axis=0)
+        if unbounded.any():
+            found.append(_SEPARATED.format(listing(labels[unbounded])))
+    return found
+
+
+def _escape(X: np.ndarray, basis: np.ndarray, signs: np.ndarray) -> np.ndarray:
+    """A direction that moves no row against its sign, or zero.
+
+    One exists exactly when a logistic regression on the signs has no maximum, and Newton's steps then keep their
+    length. A sample of rows that bounds every direction settles the matter for all rows.
+    """
+    stride = len(X) // (200 + 10 * X.shape[1])
+    while True:
+        rows = slice(None, None, max(stride, 1))
+        U, target = X[rows] @ basis, (signs[rows] + 1) / 2
+        eta, ridge = np.zeros(len(U)), 1e-12 * np.eye(basis.shape[1])
+        bounded = False
+        for _ in range(16):
+            p = expit(eta)
+            curvature = (U.T * (p * (1 - p))) @ U + ridge
+            step = np.linalg.solve(curvature, U.T @ (target - p))
+            change = U @ step
+            # Weights that balance the rows and stay positive after this step prove that no direction escapes.
+            if bounded := np.abs(change).max(initial=0) < 0.5:
+                break
+            eta += change
+        if bounded and (stride <= 1 or np.linalg.eigvalsh(curvature).min(initial=1) > 1e-8):
+            return np.zeros(len(basis))
+        if stride <= 1:
+            escapes = (change * signs > -1e-3).all() and (np.abs(change[signs == 0]) < 1e-3).all()
+            return basis @ step * escapes
+        stride //= 8

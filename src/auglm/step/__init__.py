@@ -1,5 +1,0 @@
-"""The PyMC step method."""
-
-from auglm.step.method import AugmentedGibbs
-
-__all__ = ["AugmentedGibbs"]

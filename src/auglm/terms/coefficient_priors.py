@@ -1,0 +1,123 @@
+"""The joint prior on one predictor's coefficients: what the user named, and weak defaults for the rest."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from auglm.formula.arrays import INTERCEPT, Predictor
+from auglm.priors.keys import PriorKeys
+from auglm.priors.prior import Prior
+from auglm.terms.span import Span, null_space
+
+WIDTH = 2.5
+"""The default priors' sd, in units of the size of the linear predictor."""
+
+STUDENT_FORMS: dict[str, Callable[..., tuple]] = {
+    "StudentT": lambda nu, mu, sigma: (nu, mu, sigma),
+    "Cauchy": lambda alpha, beta: (1.0, alpha, beta),
+}
+
+
+@dataclass(frozen=True, eq=False)
+class CoefficientPrior:
+    """The `gaussian` coefficients, given the others, have `root @ beta - shift ~ N(0, I)`.
+
+    `root[:, gaussian]` is square and invertible. Each other coefficient has the independent prior in `others`.
+    """
+
+    gaussian: np.ndarray
+    root: np.ndarray
+    shift: np.ndarray
+    others: tuple[tuple[np.ndarray, Prior], ...]
+    named: tuple[tuple[np.ndarray, Prior], ...]
+    """Every prior that the user gave, with its columns. The remaining columns have the default."""
+    centre: float
+    centre_sd: float
+    """By default, the predictor at the columns' means is N(centre, centre_sd)."""
+    slope_sd: float
+    """By default, the sd of a slope on an orthogonal column with unit sd."""
+
+    @property
+    def student_rows(self) -> np.ndarray:
+        """[r | shift | nu] for each StudentT or Cauchy coefficient: r @ beta - shift is a standard t."""
+        p = self.root.shape[1]
+        rows = [np.empty((0, p + 2))]
+        for columns, prior in self.others:
+            if prior.name in STUDENT_FORMS:
+                nu, mu, sigma = np.broadcast_arrays(*STUDENT_FORMS[prior.name](**prior.parameters), columns)[:3]
+                rows.append(np.column_stack([np.eye(p)[columns] / sigma[:, None], mu / sigma, nu]))
+        return np.vstack(rows)
+
+
+def gaussian_root(prior: Prior, size: int) -> tuple[np.ndarray, np.ndarray]:
+    """(mean, R) of a Normal or MvNormal prior on `size` numbers, where R (x - mean) ~ N(0, I)."""
+    parameters = prior.parameters
+    if "cov" in parameters:
+        root = np.linalg.inv(np.linalg.cholesky(parameters["cov"]))
+    else:
+        root = np.eye(size) / parameters["sigma"]
+    return np.broadcast_to(parameters["mu"], size), root
+
+
+def is_gaussian(prior: Prior) -> bool:
+    return prior.name in ("Normal", "MvNormal")
+
+
+def resolve_coefficients(
+    design: Predictor, span: Span, keys: PriorKeys, prefixes: tuple[str, ...], centre: tuple[float, float], size: float
+) -> CoefficientPrior:
+    """`prefixes` are the ways in which a key may address this predictor, the most specific last."""
+    p = len(design.columns)
+    is_slope = np.array([label != INTERCEPT for label in design.columns], bool)
+    covers = [("coefficients", range(p)), ("slopes", np.flatnonzero(is_slope).tolist()), *design.terms.items()]
+    covers += [(label, (j,)) for j, label in enumerate(design.columns)]
+    keys.refuse_ambiguous([prefixes[0] + key for key in ("coefficients", "slopes")], design.columns)
+    named = keys.share_out([([prefix + key for prefix in prefixes], columns) for key, columns in covers], p, "real")
+
+    is_default, has_gaussian_prior = np.ones(p, bool), np.ones(p, bool)
+    roots, shifts = [], []
+    for columns, prior in named:
+        is_default[columns], has_gaussian_prior[columns] = False, is_gaussian(prior)
+        if is_gaussian(prior):
+            mean, root = gaussian_root(prior, len(columns))
+            roots.append(np.zeros((len(columns), p)))
+            roots[-1][:, columns] = root
+            shifts.append(root @ mean)
+    root, shift = _default(span, is_slope, is_default, centre, WIDTH * size)
+    return CoefficientPrior(
+        gaussian=np.flatnonzero(has_gaussian_prior),
+        root=np.vstack([*roots, root]),
+        shift=np.concatenate([*shifts, shift]),
+        others=tuple((columns, prior) for columns, prior in named if not is_gaussian(prior)),
+        named=tuple(named),
+        centre=centre[0],
+        centre_sd=centre[1],
+        slope_sd=WIDTH * size,
+    )
+
+
+def _default(
+    span: Span, is_slope: np.ndarray, is_default: np.ndarray, centre: tuple[float, float], slope_sd: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """(root, shift) of the default coefficients given the named ones.
+
+    The prior is on the predictor itself, so it does not depend on the coding of the columns: its mean over the
+    rows is near the centre, and its sd over the rows is of the order of `slope_sd`.
+    """
+    p = len(is_default)
+    free = is_default & is_slope
+    spread = span.centred * is_slope  # named slopes too: the default ones must be free to cancel them
+    level = np.append(span.means, centre[0])[None] / centre[1]
+    # With no intercept to set the level, the level helps to tell the slopes apart.
+    told_by = np.vstack([spread, span.means]) if is_slope.all() else spread
+    undetermined = null_space(told_by[:, free], span.scales[free])
+    extra = np.zeros((len(undetermined), p))
+    extra[:, free] = undetermined * span.scales[free]
+    rows = np.column_stack([np.vstack([spread, extra]) / slope_sd, np.zeros(len(spread) + len(extra))])
+    if is_default[~is_slope].all():
+        rows = np.vstack([level, rows])
+    # A triangular form with the default columns first is their conditional law; the named priors stay as given.
+    order = np.append(np.argsort(~is_default, kind="stable"), p)
+    triangle = np.linalg.qr(rows[:, order], mode="r")[: is_default.sum(), np.argsort(order)]
+    return triangle[:, :p], triangle[:, p]

@@ -1,0 +1,101 @@
+"""The prior on one group term's effects."""
+
+from dataclasses import dataclass
+from itertools import accumulate
+from typing import Any
+
+import numpy as np
+
+from auglm.formula.arrays import GroupTerm
+from auglm.priors.keys import PriorKeys
+from auglm.priors.prior import Prior
+from auglm.terms.coefficient_priors import is_gaussian
+
+
+@dataclass(frozen=True, eq=False)
+class GroupPrior:
+    """Either each level's effects are N(0, diag(sd) cor diag(sd)), with one `cor` per block, or they are `known`."""
+
+    units: np.ndarray
+    """For each column, the effect that moves the predictor by its natural size."""
+    sds: tuple[Prior, ...] = ()
+    """One for each column."""
+    eta: float = 2.0
+    """Each block's correlations are LKJ(eta)."""
+    known: Prior | None = None
+    basis: np.ndarray | None = None
+    """If set, the columns are too nearly collinear for a default on their own sds and correlations to be weak, as an
+    intercept and a calendar year are. The fields above are then for the effects on the orthogonal columns
+    `Z @ basis`, and the model's own effects are `basis` times those."""
+
+    def columns(self, term: GroupTerm) -> np.ndarray:
+        """The columns whose effects the priors describe."""
+        return term.Z if self.basis is None else term.Z @ self.basis
+
+    def own_scales(self, term: GroupTerm, sd: Any, cor: Any) -> tuple[Any, Any]:
+        """The sds and correlations of the model's own effects, from arrays or tensors of those that have the priors."""
+        if (B := self.basis) is None:
+            return sd, cor
+        a, c = np.array(correlated_pairs(term)).T
+        variances, covariances = sd**2, cor * sd[..., a] * sd[..., c]
+
+        def own(i: np.ndarray, j: np.ndarray) -> Any:
+            return variances @ (B[i] * B[j]).T + covariances @ (B[i][:, a] * B[j][:, c] + B[i][:, c] * B[j][:, a]).T
+
+        own_sd = own(np.arange(len(B)), np.arange(len(B))) ** 0.5
+        return own_sd, own(a, c) / (own_sd[..., a] * own_sd[..., c])
+
+
+def correlated_pairs(term: GroupTerm) -> list[tuple[int, int]]:
+    """The pairs of columns that share a block, in the order of the term's `cor` variable."""
+    blocks = [range(end - k, end) for k, end in zip(term.blocks, accumulate(term.blocks), strict=True)]
+    return [(a, c) for block in blocks for c in block for a in range(block.start, c)]
+
+
+def _orthogonal_basis(term: GroupTerm) -> np.ndarray | None:
+    """Gram-Schmidt within each block in which earlier columns explain over nine tenths of a later one."""
+    basis = np.eye(len(term.columns))
+    for k, end in zip(term.blocks, accumulate(term.blocks), strict=True):
+        if 1 < k <= len(term.Z):
+            R = np.linalg.qr(term.Z[:, end - k : end], mode="r")
+            left = np.min(np.diag(R) ** 2 / (np.sum(R**2, axis=0) + 1e-300))
+            if 1e-14 < left < 0.1:
+                basis[end - k : end, end - k : end] = np.linalg.inv(R / np.diag(R)[:, None])
+    return basis if np.triu(basis, 1).any() else None
+
+
+def _units(Z: np.ndarray, size: float) -> np.ndarray:
+    root_mean_squares = np.sqrt(np.einsum("ij,ij->j", Z, Z) / len(Z))
+    return size / (root_mean_squares + (root_mean_squares == 0))
+
+
+def resolve_group(
+    term: GroupTerm, names: list[str], keys: PriorKeys, prefixes: tuple[str, ...], size: float
+) -> GroupPrior:
+    """`names` and `prefixes` are the ways in which a key may address this term, the most specific last."""
+
+    def spellings(kind: str, inside: list[str] = names) -> list[str]:
+        return [f"{prefix}{kind}({name})" for name in inside for prefix in prefixes]
+
+    k = len(term.columns)
+    covers = [(spellings("sd", [name]), range(k)) for name in names]
+    covers += [(spellings("sd", [f"{column}|{term.name}"]), range(j, j + 1)) for j, column in enumerate(term.columns)]
+    named_sds = keys.share_out(covers, k, "positive")
+    correlation = keys.find(spellings("cor"), "correlation") if max(term.blocks) > 1 else None
+
+    if found := keys.find(spellings("effects"), "real"):
+        key, known = found
+        if not is_gaussian(known):
+            raise ValueError(f"The prior for {key!r} must be a Normal or an MvNormal, not {known}.")
+        if named_sds or correlation:
+            raise ValueError(f"{key!r} fixes the effects' covariance, so {term.name} takes no sd or cor prior as well.")
+        return GroupPrior(_units(term.Z, size), known=known.select(key, k, np.arange(k)))
+
+    basis = None if named_sds or correlation else _orthogonal_basis(term)
+    units = _units(term.Z if basis is None else term.Z @ basis, size)
+    sds = [Prior("Exponential", lam=1 / unit) for unit in units]
+    for columns, prior in named_sds:
+        for position, j in enumerate(columns):
+            sds[j] = prior.select(f"sd({term.name})", len(columns), position)
+    eta = correlation[1].select(correlation[0], 1, 0).parameters["eta"] if correlation else 2.0
+    return GroupPrior(units, tuple(sds), float(eta), basis=basis)
