@@ -9,11 +9,11 @@ import numpy as np
 import pandas as pd
 
 from auglm.formula.arrays import GroupTerm, Predictor, Response, Rows
-from auglm.formula.columns import Column, Table, conform, to_frame, training_columns
+from auglm.formula.columns import ColumnValues, InputFrame, conform, to_frame, training_columns
 from auglm.formula.expressions import CONSTANTS, bind
 from auglm.formula.groups import GroupLayout, lay_out_groups
 from auglm.formula.limits import MAX_FORMULA_LENGTH, check_size
-from auglm.formula.matrices import Layout, lay_out
+from auglm.formula.matrices import MatrixCoding, lay_out
 from auglm.formula.response import read_response, sum_trials, trial_summands
 from auglm.formula.syntax import parse_formula
 from auglm.formula.terms import RightSide, expand
@@ -42,7 +42,7 @@ class _Formula:
     """One right side, as settled on the training rows."""
 
     right: RightSide
-    fixed: Layout
+    fixed: MatrixCoding
     groups: tuple[GroupLayout, ...]
 
     def predictor(self, variables: Variables, groups: Iterable[GroupTerm]) -> Predictor:
@@ -70,7 +70,7 @@ class Design:
     rows: Rows = field(repr=False)
     _left: Node = field(repr=False)
     _formulas: dict[str | None, _Formula] = field(repr=False)
-    _columns: dict[str, Column] = field(repr=False)
+    _columns: dict[str, ColumnValues] = field(repr=False)
     _memory: Memory = field(repr=False)
 
     @cached_property
@@ -97,7 +97,7 @@ class Design:
         With `groups="known"` the group columns are read, and unseen labels follow the training levels.
         With "new" all rows are in one unseen group, and with "none" there are no group terms.
         """
-        table = Table(data)
+        table = InputFrame(data)
         needed = self._needed(groups)
         self._require(table, self._needed("new") if groups == "known" else needed)
         if absent := [name for name in needed if name not in table.keys]:
@@ -111,14 +111,14 @@ class Design:
 
     def new_matrix(self, data: Any) -> pd.DataFrame:
         """The main formula's fixed-effects matrix on new data, which need only the columns that it is made from."""
-        table, needed, layout = Table(data), self.uses_of().fixed, self._formulas[None].fixed
+        table, needed, layout = InputFrame(data), self.uses_of().fixed, self._formulas[None].fixed
         self._require(table, needed)
         variables = self._variables(table, needed, table.complete_rows(needed))
         return pd.DataFrame(_matrix(layout, variables), variables.index, list(layout.columns), copy=False)
 
     def new_response(self, data: Any, groups: Groups = "known") -> Response:
         """The response in the rows that `new_rows(data, groups)` keeps, with the training levels."""
-        table = Table(data)
+        table = InputFrame(data)
         self._require(table, self.uses.response)
         return read_response(self._left, self._variables(table, self.uses.response, self._kept(table, groups)))
 
@@ -126,7 +126,7 @@ class Design:
         """The binomial trials in the rows that `new_rows(data, groups)` keeps; None if the response has no trials."""
         if (summands := trial_summands(self._left)) is None:
             return None
-        table, needed = Table(data), self._names(summands)
+        table, needed = InputFrame(data), self._names(summands)
         if absent := [name for name in needed if name not in table.keys]:
             raise ValueError(
                 f"The number of trials of {self._left} cannot be known, because the new data lack the column "
@@ -155,24 +155,24 @@ class Design:
             uses.fixed + uses.offsets + uses.slopes * (groups != "none") + uses.groups * (groups == "known")
         )
 
-    def _kept(self, table: Table, groups: Groups) -> np.ndarray | None:
+    def _kept(self, table: InputFrame, groups: Groups) -> np.ndarray | None:
         return table.complete_rows([name for name in self._needed(groups) if name in table.keys], warn=False)
 
-    def _require(self, table: Table, needed: Iterable[str]) -> None:
+    def _require(self, table: InputFrame, needed: Iterable[str]) -> None:
         if absent := [name for name in needed if name not in table.keys]:
             raise ValueError(
                 f"The new data lack the column {listing(map(repr, absent))}, which the model uses. "
                 f"They have: {listing(table.keys, 16) or 'no columns'}."
             )
 
-    def _variables(self, table: Table, needed: Iterable[str], rows: np.ndarray | None) -> Variables:
+    def _variables(self, table: InputFrame, needed: Iterable[str], rows: np.ndarray | None) -> Variables:
         columns = {name: conform(table.own(name, rows), self._columns[name], name) for name in needed}
         return Variables(columns, table.index_at(rows), self._memory)
 
 
 def build_design(formula: str | Sequence[str], data: Any) -> Design:
     """Evaluate a formula, or a list whose later entries have a parameter on the left, on the complete rows."""
-    table = Table(data)
+    table = InputFrame(data)
     texts, left, sides = _read_formulas(formula, table)
     factors = [node for side in sides.values() for node in side.factors()]
     others = [node for side in sides.values() for node in (*side.fixed.variables(), *side.offsets, *side.slopes())]
@@ -204,7 +204,7 @@ def _rows(index: pd.Index, predictors: dict[str | None, Predictor]) -> Rows:
     return Rows(index, predictors[None], {name: value for name, value in predictors.items() if name is not None})
 
 
-def _matrix(layout: Layout, variables: Variables) -> np.ndarray:
+def _matrix(layout: MatrixCoding, variables: Variables) -> np.ndarray:
     widest = max(layout.positions, key=lambda term: len(layout.positions[term]), default="")
     check_size(len(variables.index), len(layout.columns), widest, "Use fewer rows at a time.")
     X = np.empty((len(variables.index), len(layout.columns)), order="F")
@@ -213,7 +213,7 @@ def _matrix(layout: Layout, variables: Variables) -> np.ndarray:
 
 
 def _read_formulas(
-    formula: str | Sequence[str], table: Table
+    formula: str | Sequence[str], table: InputFrame
 ) -> tuple[tuple[str, ...], Node, dict[str | None, RightSide]]:
     """The texts to keep, the response, and each right side by its parameter (None for the main one)."""
     texts = list(formula) if isinstance(formula, Sequence) and not isinstance(formula, str) else [formula]
@@ -248,7 +248,7 @@ def _check_length(texts: Iterable[str]) -> None:
         raise ValueError(f"The formula is too long: the limit is {MAX_FORMULA_LENGTH:,} characters.")
 
 
-def _columns_of(nodes: Iterable[Node], table: Table) -> set[str]:
+def _columns_of(nodes: Iterable[Node], table: InputFrame) -> set[str]:
     found = dict.fromkeys(name for node in nodes for name in names(node))
     for name in found:
         if name not in table.keys and name not in CONSTANTS:

@@ -11,14 +11,14 @@ import pandas as pd
 from auglm.formula.factors import Factor, as_factor, level_text
 from auglm.messages import listing, offending_rows
 
-type Column = np.ndarray | Factor
+type ColumnValues = np.ndarray | Factor
 
 _EXACT_INTEGERS = 2**53
 _NUMBER_KINDS = ("integer", "floating", "mixed-integer-float", "decimal")
 _DATE_KINDS = ("datetime64", "datetime", "date", "timedelta64", "timedelta", "time", "period")
 
 
-class Table:
+class InputFrame:
     """A data frame of any library, of which only the columns asked for are read."""
 
     def __init__(self, data: Any) -> None:
@@ -32,9 +32,9 @@ class Table:
         keys = self._data.columns.tolist() if data is self._data else self._data.columns
         self.keys = {str(key): key for key in keys}
         self._all_names = [str(key) for key in keys]
-        self._read: dict[str, tuple[Column, np.ndarray | None]] = {}
+        self._read: dict[str, tuple[ColumnValues, np.ndarray | None]] = {}
 
-    def read(self, name: str) -> tuple[Column, np.ndarray | None]:
+    def read(self, name: str) -> tuple[ColumnValues, np.ndarray | None]:
         """The column, which may still be the user's memory, and where it is missing, if anywhere."""
         if name not in self._read:
             if len(self.keys) < len(self._all_names) and self._all_names.count(name) > 1:
@@ -65,7 +65,7 @@ class Table:
     def index_at(self, rows: np.ndarray | None) -> pd.Index:
         return self.index if rows is None else self.index[rows]
 
-    def own(self, name: str, rows: np.ndarray | None) -> Column:
+    def own(self, name: str, rows: np.ndarray | None) -> ColumnValues:
         """A private copy of the column in the given rows, all of which must have a finite value."""
         values, missing = self.read(name)
         if missing is not None and (bad := missing if rows is None else missing[rows]).any():
@@ -81,10 +81,10 @@ class Table:
 
 
 def training_columns(
-    table: Table, names: Iterable[str], rows: np.ndarray | None, numeric: Collection[str], response: str | None
-) -> dict[str, Column]:
+    table: InputFrame, names: Iterable[str], rows: np.ndarray | None, numeric: Collection[str], response: str | None
+) -> dict[str, ColumnValues]:
     """The named columns. Those outside `numeric` only give labels, so they become factors."""
-    columns: dict[str, Column] = {}
+    columns: dict[str, ColumnValues] = {}
     for name in names:
         values = table.own(name, rows)
         if isinstance(values, Factor):
@@ -104,7 +104,7 @@ def training_columns(
     return columns
 
 
-def conform(values: Column, trained: Column, name: str) -> Column:
+def conform(values: ColumnValues, trained: ColumnValues, name: str) -> ColumnValues:
     """A column of new data, as the same kind of thing that it was in training."""
     if isinstance(trained, Factor):
         try:
@@ -126,7 +126,7 @@ def conform(values: Column, trained: Column, name: str) -> Column:
     return _numbers(values)
 
 
-def to_frame(columns: dict[str, Column], index: pd.Index) -> pd.DataFrame:
+def to_frame(columns: dict[str, ColumnValues], index: pd.Index) -> pd.DataFrame:
     """The clean columns as a data frame, which reads back as the same columns."""
     arrays = {
         name: pd.Categorical.from_codes(values.codes, list(values.levels)) if isinstance(values, Factor) else values
@@ -142,7 +142,7 @@ def _numbers(values: np.ndarray) -> np.ndarray:
     return values.astype(float, copy=False)
 
 
-def _read(series: pd.Series, name: str) -> tuple[Column, np.ndarray | None]:
+def _read(series: pd.Series, name: str) -> tuple[ColumnValues, np.ndarray | None]:
     dtype = series.dtype
     if isinstance(dtype, pd.CategoricalDtype):
         return _labelled(series.array.codes, dtype.categories.tolist(), "declared")
@@ -167,7 +167,7 @@ def _read(series: pd.Series, name: str) -> tuple[Column, np.ndarray | None]:
     return _read_objects(codes, distinct, name)
 
 
-def _read_objects(codes: np.ndarray, distinct: np.ndarray, name: str) -> tuple[Column, np.ndarray | None]:
+def _read_objects(codes: np.ndarray, distinct: np.ndarray, name: str) -> tuple[ColumnValues, np.ndarray | None]:
     kind = pd.api.types.infer_dtype(distinct)
     if kind == "complex":
         raise ValueError(f"The column {name!r} holds complex numbers. Use its real part or its modulus.")

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from auglm.formula.factors import Factor, level_text
-from auglm.formula.tree import COMPARISONS, Call, Chain, Constant, Name, Node, Parentheses, Prefix
+from auglm.formula.tree import COMPARISONS, Call, Constant, Name, Node, Operation, Parentheses, Prefix
 from auglm.messages import listing, unknown
 
 type Value = Any
@@ -125,7 +125,7 @@ class Evaluator(ABC):
                 return -self.number(operand, live) if sign == "-" else self.number(operand, live)
             case Call():
                 return self.call(node, live)
-            case Chain(["&" | "|" | "||" | "or" as logic, *_], [first, *others]):
+            case Operation(["&" | "|" | "||" | "or" as logic, *_], [first, *others]):
                 result = self.truth(first, live)
                 for operand in others:
                     if logic == "&":
@@ -133,18 +133,18 @@ class Evaluator(ABC):
                     else:
                         result = result | self.truth(operand, live & ~result)
                 return result
-            case Chain(operators, operands) if operators[0] in COMPARISONS:
+            case Operation(operators, operands) if operators[0] in COMPARISONS:
                 sides = pairwise(self.value(operand, live) for operand in operands)
                 return reduce(
                     np.logical_and, (self.compare(o, *s, node) for o, s in zip(operators, sides, strict=True))
                 )
-            case Chain(("%in%",), (left, right)):
+            case Operation(("%in%",), (left, right)):
                 values, choices = self.value(left, live), self.value(right, live)
                 if isinstance(choices, np.ndarray | Factor):
                     raise ValueError(f"In {node}: the right side must be a list of values, as in c('a', 'b').")
                 choices = choices if isinstance(choices, tuple) else (choices,)
                 return reduce(np.logical_or, (self.compare("==", values, c, node) for c in choices), np.False_)
-            case Chain(operators, [first, *_]) if all(operator in _ARITHMETIC for operator in operators):
+            case Operation(operators, [first, *_]) if all(operator in _ARITHMETIC for operator in operators):
                 result = self.number(first, live)
                 for operator, operand in node.steps():
                     result = _ARITHMETIC[operator](result, self.number(operand, live))

@@ -11,8 +11,8 @@ from auglm.formula.arrays import GroupTerm
 from auglm.formula.disguises import refuse_lookalikes
 from auglm.formula.factors import Factor, as_factor
 from auglm.formula.limits import check_size
-from auglm.formula.matrices import Layout, lay_out
-from auglm.formula.terms import Bar, Term, term_label
+from auglm.formula.matrices import MatrixCoding, lay_out
+from auglm.formula.terms import CovarianceBlock, Interaction, term_label
 from auglm.formula.variables import Variables
 
 
@@ -20,7 +20,7 @@ from auglm.formula.variables import Variables
 class Grouping:
     """The levels of a grouping factor. For `g:h` they are the combinations that the training rows have."""
 
-    factor: Term
+    factor: Interaction
     cells: tuple[Factor, ...]
     """For each variable of the factor, its value in each level."""
     levels: tuple[str, ...]
@@ -54,7 +54,7 @@ class GroupLayout:
 
     name: str
     grouping: Grouping
-    blocks: list[Layout]
+    blocks: list[MatrixCoding]
 
     def columns(self) -> tuple[str, ...]:
         return tuple(column for block in self.blocks for column in block.columns)
@@ -75,7 +75,9 @@ class GroupLayout:
         return self.term(variables, np.full(len(variables.index), len(levels)), (*levels, _unused("new", levels)))
 
 
-def lay_out_groups(bars: Sequence[Bar], variables: Variables, taken: int) -> list[tuple[GroupLayout, np.ndarray]]:
+def lay_out_groups(
+    bars: Sequence[CovarianceBlock], variables: Variables, taken: int
+) -> list[tuple[GroupLayout, np.ndarray]]:
     """Gather the bars into terms, each with the codes of the training rows."""
     groupings: dict[frozenset, tuple[Grouping, np.ndarray]] = {}
     layouts: list[tuple[GroupLayout, np.ndarray]] = []
@@ -100,7 +102,7 @@ def _unused(name: str, taken: Collection[str]) -> str:
     return next(text for i in count() if (text := f"{name}.{i}" if i else name) not in taken)
 
 
-def _learn(factor: Term, variables: Variables) -> tuple[Grouping, np.ndarray]:
+def _learn(factor: Interaction, variables: Variables) -> tuple[Grouping, np.ndarray]:
     parts = [as_factor(variables.column(node)).used() for node in factor]
     for part, node in zip(parts, factor, strict=True):
         refuse_lookalikes(part, node)

@@ -8,20 +8,20 @@ from math import prod
 import numpy as np
 
 from auglm.formula.arrays import INTERCEPT
-from auglm.formula.columns import Column
+from auglm.formula.columns import ColumnValues
 from auglm.formula.factors import Factor, coded_column, column_names
 from auglm.formula.limits import check_size
-from auglm.formula.terms import Term, Terms, term_label
+from auglm.formula.terms import Interaction, TermList, term_label
 from auglm.formula.tree import Node, label
 from auglm.formula.variables import Variables
 from auglm.messages import offending_rows
 
 
 @dataclass(frozen=True)
-class Layout:
+class MatrixCoding:
     """The columns that some terms make, as settled on the training rows."""
 
-    terms: Terms
+    terms: TermList
     full: tuple[tuple[bool, ...], ...]
     """For each variable of each term, whether a factor gets a column for every level."""
     columns: tuple[str, ...]
@@ -35,7 +35,7 @@ class Layout:
             start += _fill_term(out[:, start:], term, fulls, variables)
 
 
-def lay_out(terms: Terms, variables: Variables, taken: int = 0) -> Layout:
+def lay_out(terms: TermList, variables: Variables, taken: int = 0) -> MatrixCoding:
     """Choose each factor's coding and label the columns; `taken` columns of the design's limit are already used."""
     fulls = _full_codings(terms, variables)
     widths = [
@@ -61,10 +61,10 @@ def lay_out(terms: Terms, variables: Variables, taken: int = 0) -> Layout:
         if len(set(texts)) < len(texts):
             repeated = Counter(texts).most_common(1)[0][0]
             raise ValueError(f"Two parts of the model would both be labelled {repeated!r}. Rename a column or level.")
-    return Layout(terms, tuple(map(tuple, fulls)), tuple(columns), dict(positions))
+    return MatrixCoding(terms, tuple(map(tuple, fulls)), tuple(columns), dict(positions))
 
 
-def _full_codings(terms: Terms, variables: Variables) -> list[list[bool]]:
+def _full_codings(terms: TermList, variables: Variables) -> list[list[bool]]:
     """R's rule: a factor gets contrasts if an earlier term contains the rest of its term, and else indicators."""
     containing: dict[Node, int] = {}  # a bit for each earlier term with that variable
     fulls = []
@@ -87,13 +87,13 @@ def _full_codings(terms: Terms, variables: Variables) -> list[list[bool]]:
     return fulls
 
 
-def _width(value: Column, full: bool) -> int:
+def _width(value: ColumnValues, full: bool) -> int:
     if isinstance(value, Factor):
         return len(value.levels) - (not full)
     return 1 if value.ndim == 1 else value.shape[1]
 
 
-def _labels(node: Node, value: Column, full: bool) -> list[str]:
+def _labels(node: Node, value: ColumnValues, full: bool) -> list[str]:
     name = label(node)
     if isinstance(value, np.ndarray) and value.ndim == 1:
         return [name]
@@ -101,13 +101,13 @@ def _labels(node: Node, value: Column, full: bool) -> list[str]:
     return [f"{name}[{part}]" for part in parts]
 
 
-def _column(value: Column, full: bool, j: int) -> np.ndarray:
+def _column(value: ColumnValues, full: bool, j: int) -> np.ndarray:
     if isinstance(value, Factor):
         return coded_column(value, full, j)
     return value if value.ndim == 1 else value[:, j]
 
 
-def _fill_term(out: np.ndarray, term: Term, fulls: tuple[bool, ...], variables: Variables) -> int:
+def _fill_term(out: np.ndarray, term: Interaction, fulls: tuple[bool, ...], variables: Variables) -> int:
     """Write the products of the variables' columns, the first varying fastest, and return how many there are."""
     first = variables.predictor(term[0])
     width = _width(first, fulls[0])

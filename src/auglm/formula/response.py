@@ -8,7 +8,7 @@ import numpy as np
 from auglm.formula.arrays import Response
 from auglm.formula.expressions import bind
 from auglm.formula.factors import Factor, as_factor, level_text
-from auglm.formula.tree import Call, Chain, Level, Node, Parentheses, Prefix, label
+from auglm.formula.tree import Call, Level, Node, Operation, Parentheses, Prefix, label
 from auglm.formula.variables import Variables
 from auglm.messages import unknown
 
@@ -46,7 +46,7 @@ def read_response(node: Node, variables: Variables) -> Response:
             raise unknown(f"level of {node.column.name!r},", level, factor.levels)
         chosen = factor.codes == (factor.levels.index(level) if level in factor.levels else -1)
         return Response(node.column.name, chosen.astype(float), levels=(f"not {level}", level))
-    if isinstance(node, Chain) and node.operators[0] == "|":
+    if isinstance(node, Operation) and node.operators[0] == "|":
         raise ValueError(f"The response {node} has a bar. For a binomial response, write p(successes, trials).")
     values = variables.column(node)
     if not isinstance(values, Factor) and values.dtype != bool:
@@ -83,7 +83,7 @@ def _add(total: Counter[Node], node: Node, sign: int) -> None:
             _add(total, inner, sign)
         case Prefix("-", inner):
             _add(total, inner, -sign)
-        case Chain(["+" | "-", *_], [first, *_]):
+        case Operation(["+" | "-", *_], [first, *_]):
             _add(total, first, sign)
             for operator, operand in node.steps():
                 _add(total, operand, sign if operator == "+" else -sign)

@@ -14,7 +14,7 @@ from formulae.scanner import ScanError, Scanner
 from formulae.token import Token
 
 from auglm.formula.limits import MAX_NESTING
-from auglm.formula.tree import COMPARISONS, Call, Chain, Constant, Dot, Level, Name, Node, Parentheses, Prefix
+from auglm.formula.tree import COMPARISONS, Call, Constant, Dot, Level, Name, Node, Operation, Parentheses, Prefix
 
 type NameReader = Callable[[str, int], tuple[str, int] | None]
 """Given the text and a position, the name that starts there and where it ends, if one does."""
@@ -55,7 +55,7 @@ def parse(text: str, what: str, read_name: NameReader | None = None) -> Node:
 def parse_formula(text: str) -> tuple[Node, Node]:
     """The left and right sides of a formula."""
     match parse(text, "formula"):
-        case Chain(("~",), (left, right)):
+        case Operation(("~",), (left, right)):
             return left, right
     raise ValueError(f"The formula {text[:200]!r} needs a response, a '~' and then the terms, as in 'y ~ x'.")
 
@@ -258,5 +258,5 @@ def _convert(tree: Any) -> Node:
                 operands.append(_convert(tree.right))
                 tree = tree.left
             operators = tuple(_SYNONYMS.get(text, text) for text in reversed(spellings))
-            return Chain(operators, (_convert(tree), *reversed(operands)), tuple(reversed(spellings)))
+            return Operation(operators, (_convert(tree), *reversed(operands)), tuple(reversed(spellings)))
     return tree

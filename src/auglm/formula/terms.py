@@ -8,9 +8,9 @@ from operator import or_
 
 from auglm.formula.factors import FACTOR_FUNCTIONS
 from auglm.formula.limits import MAX_COLUMNS, MAX_GROUP_BLOCKS
-from auglm.formula.tree import Call, Chain, Constant, Dot, Name, Node, Parentheses, Prefix, label, unwrapped
+from auglm.formula.tree import Call, Constant, Dot, Name, Node, Operation, Parentheses, Prefix, label, unwrapped
 
-type Term = tuple[Node, ...]
+type Interaction = tuple[Node, ...]
 """The variables that are multiplied, in the order of their first mention."""
 
 _TERM_OPERATORS = frozenset({"+", "-", "*", "/", ":", "%in%", "**"})
@@ -18,11 +18,11 @@ _MAX_PRODUCTS = 1_000_000
 
 
 @dataclass(frozen=True)
-class Terms:
+class TermList:
     """The terms of one matrix, the lower orders first."""
 
     intercept: bool
-    terms: tuple[Term, ...]
+    terms: tuple[Interaction, ...]
     mentioned: tuple[Node, ...] = ()
     """The variables in the order of their first mention, removed ones included."""
 
@@ -39,11 +39,11 @@ class Terms:
 
 
 @dataclass(frozen=True)
-class Bar:
+class CovarianceBlock:
     """`(effects | factor)`: one block of correlated group effects."""
 
-    effects: Terms
-    factor: Term
+    effects: TermList
+    factor: Interaction
 
     def __str__(self) -> str:
         return f"({self.effects} | {':'.join(map(_operand, self.factor))})"
@@ -53,9 +53,9 @@ class Bar:
 class RightSide:
     """A right side with `*`, `/`, `^`, `.` and `||` written out."""
 
-    fixed: Terms
+    fixed: TermList
     offsets: tuple[Call, ...]
-    bars: tuple[Bar, ...]
+    bars: tuple[CovarianceBlock, ...]
 
     def slopes(self) -> list[Node]:
         return [variable for bar in self.bars for variable in bar.effects.variables()]
@@ -70,7 +70,7 @@ class RightSide:
         return " + ".join(map(str, [self.fixed, *self.offsets, *self.bars]))
 
 
-def term_label(term: Term) -> str:
+def term_label(term: Interaction) -> str:
     """`x:species`."""
     return ":".join(map(label, term))
 
@@ -83,7 +83,7 @@ def expand(node: Node, dot: Sequence[str]) -> RightSide:
 
 
 def _operand(variable: Node) -> str:
-    return f"({variable})" if isinstance(variable, Chain | Prefix) else str(variable)
+    return f"({variable})" if isinstance(variable, Operation | Prefix) else str(variable)
 
 
 def _too_many_terms() -> ValueError:
@@ -112,13 +112,15 @@ class _Expansion:
         self.bits: dict[Node, int] = {}
         self.intercept, self.adding = True, True
         self.offsets: dict[Call, None] = {}
-        self.bars: list[Bar] = []
+        self.bars: list[CovarianceBlock] = []
 
-    def terms(self, node: Node, top: bool = False) -> Terms:
+    def terms(self, node: Node, top: bool = False) -> TermList:
         masks = sorted(self.encode(node, top), key=int.bit_count)
         self.budget.spend(sum(map(int.bit_count, masks)))
         variables = tuple(self.bits)
-        return Terms(self.intercept, tuple(tuple(variables[i] for i in _set_bits(mask)) for mask in masks), variables)
+        return TermList(
+            self.intercept, tuple(tuple(variables[i] for i in _set_bits(mask)) for mask in masks), variables
+        )
 
     def encode(self, node: Node, top: bool = False) -> _Set:
         """The node's terms. `top` says that it is a plain summand, as offsets and group terms must be."""
@@ -138,7 +140,7 @@ class _Expansion:
             case Dot():
                 self.budget.spend(len(self.dot))
                 return dict.fromkeys(self.bit(Name(column)) for column in self.dot)
-            case Call("offset") | Chain(["|" | "||", *_]):
+            case Call("offset") | Operation(["|" | "||", *_]):
                 if not top:
                     raise ValueError(
                         f"{_operand(node)} can only be added to a formula with '+'. It cannot be subtracted, "
@@ -149,14 +151,14 @@ class _Expansion:
                 else:
                     self.add_bars(node)
                 return {}
-            case Chain(operators, [first, *_]) if _TERM_OPERATORS.issuperset(operators):
+            case Operation(operators, [first, *_]) if _TERM_OPERATORS.issuperset(operators):
                 terms = self.encode(first, top and operators[0] in "+-")
                 for operator, operand in node.steps():
                     terms = self.apply(operator, terms, operand, top)
                     if len(terms) > MAX_COLUMNS:
                         raise _too_many_terms()
                 return terms
-            case Chain(operators) if not _TERM_OPERATORS.isdisjoint(operators):
+            case Operation(operators) if not _TERM_OPERATORS.isdisjoint(operators):
                 raise ValueError(f"{node} mixes arithmetic with the operators of a formula. Put arithmetic inside I().")
         return {self.bit(node): None}
 
@@ -200,7 +202,7 @@ class _Expansion:
             f"The power {exponent} is not an order of interaction, as in (a + b)^2. Put arithmetic inside I()."
         )
 
-    def add_bars(self, node: Chain) -> None:
+    def add_bars(self, node: Operation) -> None:
         if len(node.operators) > 1:
             raise ValueError(f"({node}) has more than one bar. Give each group term its own parentheses.")
         effects = _Expansion(self.dot, self.budget).terms(node.operands[0])
@@ -211,13 +213,13 @@ class _Expansion:
             raise ValueError(f"({node}) has no effects before the bar. For a varying intercept, write (1 | g).")
         blocks = [effects]
         if node.operators == ("||",):
-            blocks = [Terms(True, ())] * effects.intercept + [Terms(False, (term,)) for term in effects.terms]
+            blocks = [TermList(True, ())] * effects.intercept + [TermList(False, (term,)) for term in effects.terms]
         if len(self.bars) + len(factors) * len(blocks) > MAX_GROUP_BLOCKS:
             raise ValueError(f"The formula has too many blocks of group effects: the limit is {MAX_GROUP_BLOCKS}.")
-        self.bars += [Bar(block, _plain_factors(factor)) for factor in factors for block in blocks]
+        self.bars += [CovarianceBlock(block, _plain_factors(factor)) for factor in factors for block in blocks]
 
 
-def _plain_factors(variables: Iterable[Node]) -> Term:
+def _plain_factors(variables: Iterable[Node]) -> Interaction:
     """After a bar everything is a factor, so `C(g)` is `g`."""
     plain: dict[Node, None] = {}
     for variable in variables:

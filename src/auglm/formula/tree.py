@@ -74,7 +74,7 @@ class Prefix:
 
 
 @dataclass(frozen=True)
-class Chain:
+class Operation:
     """Operands joined by operators of one precedence. It is flat, so that a long sum needs no deep recursion."""
 
     operators: tuple[str, ...]
@@ -104,7 +104,7 @@ class Call:
         return f"[{inside}]" if self.spelling == "[" else f"{self.spelling}({inside})"
 
 
-type Node = Name | Dot | Constant | Level | Parentheses | Prefix | Chain | Call
+type Node = Name | Dot | Constant | Level | Parentheses | Prefix | Operation | Call
 
 
 def children(node: Node) -> tuple[Node, ...]:
@@ -112,7 +112,7 @@ def children(node: Node) -> tuple[Node, ...]:
     match node:
         case Level(inner, _) | Parentheses(inner) | Prefix(_, inner):
             return (inner,)
-        case Chain():
+        case Operation():
             return node.operands
         case Call():
             return (*node.arguments, *(value for _, value in node.keywords))

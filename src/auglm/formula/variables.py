@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from auglm.formula import bases
-from auglm.formula.columns import Column
+from auglm.formula.columns import ColumnValues
 from auglm.formula.disguises import refuse_disguised, refuse_lookalikes
 from auglm.formula.expressions import CONSTANTS, FUNCTIONS, Evaluator, Live, Value, bind
 from auglm.formula.factors import FACTOR_FUNCTIONS, Contrast, Factor, arrange, as_factor
@@ -77,14 +77,14 @@ def naming(node: Node | str) -> Iterator[None]:
 class Variables(Evaluator):
     """Evaluates variables on clean columns. On the training rows it fills `memory`; on new rows it follows it."""
 
-    def __init__(self, columns: dict[str, Column], index: pd.Index, memory: Memory | None = None) -> None:
+    def __init__(self, columns: dict[str, ColumnValues], index: pd.Index, memory: Memory | None = None) -> None:
         self.columns, self.index = columns, index
         self.training = memory is None
         self.memory = memory or Memory()
-        self._predictors: dict[Node, Column] = {}
+        self._predictors: dict[Node, ColumnValues] = {}
         self._computed_columns = 0
 
-    def predictor(self, node: Node) -> Column:
+    def predictor(self, node: Node) -> ColumnValues:
         """A variable of a term: a factor with the training levels, a vector, or the matrix of a basis."""
         if node not in self._predictors:
             value = self.basis(node) if isinstance(node, Call) and node.function in _TRANSFORMS else self.column(node)
@@ -102,7 +102,7 @@ class Variables(Evaluator):
             self._predictors[node] = value
         return self._predictors[node]
 
-    def _learn(self, value: Column, node: Node) -> Factor:
+    def _learn(self, value: ColumnValues, node: Node) -> Factor:
         factor = as_factor(value).used()
         refuse_disguised(factor, node)
         refuse_lookalikes(factor, node)
@@ -125,7 +125,7 @@ class Variables(Evaluator):
             )
         return replace(known, codes=factor.codes)
 
-    def column(self, node: Node) -> Column:
+    def column(self, node: Node) -> ColumnValues:
         """The node's value in every row."""
         return self.as_column(self.evaluate(node), node)
 
@@ -133,7 +133,7 @@ class Variables(Evaluator):
         """The node's number in every row."""
         return self.as_number(self.column(node), node)
 
-    def as_column(self, value: Value, node: Node) -> Column:
+    def as_column(self, value: Value, node: Node) -> ColumnValues:
         if isinstance(value, np.generic):
             return np.full(len(self.index), value)
         if not isinstance(value, np.ndarray | Factor):

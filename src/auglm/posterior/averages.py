@@ -8,8 +8,7 @@ import numpy as np
 import pandas as pd
 
 from auglm.formula import Groups, Predictor, Rows
-from auglm.formula.columns import Table as Columns
-from auglm.formula.columns import to_frame
+from auglm.formula.columns import InputFrame, to_frame
 from auglm.messages import unknown
 from auglm.posterior.predict import Prediction, Target, classes_of, with_classes
 from auglm.posterior.tables import Table, tails
@@ -51,7 +50,7 @@ class Averages:
         self.design, self.seed = specification.design, rng.integers(2**63)
         self.frame = self.design.frame
         if data is not None:
-            table = Columns(data)
+            table = InputFrame(data)
             names = [name for name in predictor_columns(specification) if name in table.keys]
             rows = table.complete_rows(names)
             self.frame = to_frame({name: table.own(name, rows) for name in names}, table.index_at(rows))

@@ -11,7 +11,7 @@ from auglm.formula.expressions import CONSTANTS, FUNCTIONS, Evaluator, Live, Val
 from auglm.formula.labels import LEVEL, canonical
 from auglm.formula.limits import MAX_CLAIM_LENGTH, MAX_NESTING
 from auglm.formula.syntax import parse
-from auglm.formula.tree import COMPARISONS, Chain, Node, names, unwrapped
+from auglm.formula.tree import COMPARISONS, Node, Operation, names, unwrapped
 from auglm.messages import listing, unknown
 
 _WORD = re.compile(r"(?:[^\W\d]|\.[^\W\d])[\w.]*|`[^`]*`")
@@ -39,7 +39,7 @@ def evaluate_claim(text: str, values: Mapping[str, np.ndarray]) -> tuple[np.ndar
     tree = unwrapped(draws.parse(text, "hypothesis"))
     holds = _as_claim(draws.evaluate(tree), tree)
     match tree:
-        case Chain((operator,), (left, right)) if operator in COMPARISONS:
+        case Operation((operator,), (left, right)) if operator in COMPARISONS:
             with np.errstate(all="ignore"):
                 return holds, draws.number(left, True) - draws.number(right, True)
     return holds, None
