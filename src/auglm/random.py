@@ -1,9 +1,10 @@
 """The two random variates behind the augmented samplers, for writing such samplers by hand."""
 
+from collections.abc import Callable
+
 import numpy as np
 from numpy.typing import ArrayLike
 
-from auglm.numerics.jit import Kernel
 from auglm.numerics.polya_gamma import fill_polya_gamma
 from auglm.numerics.truncated_normal import fill_truncated_normal
 
@@ -39,7 +40,7 @@ def truncated_normal(
     return _draw(fill_truncated_normal, (mean, sd, lower, upper), size, random_seed)
 
 
-def _draw(fill: Kernel, parameters: tuple[ArrayLike, ...], size: Size, random_seed: Seed) -> np.ndarray:
+def _draw(fill: Callable[..., None], parameters: tuple[ArrayLike, ...], size: Size, random_seed: Seed) -> np.ndarray:
     out = np.empty(np.broadcast_shapes(*map(np.shape, parameters)) if size is None else size)
     flat = [np.array(np.broadcast_to(values, out.shape), dtype=float, order="C").ravel() for values in parameters]
     bits = np.random.default_rng(random_seed).bit_generator

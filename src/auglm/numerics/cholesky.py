@@ -12,10 +12,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from auglm.numerics.jit import inline, inline_sum, kernel, section
+from auglm.numerics.jit import inline, inline_sum, kernel, record, section
 from auglm.numerics.special import log
 
-TIER = np.dtype([(name, np.uint32) for name in ("first", "size", "start", "depth", "factor")])
+TIER = record(first=np.uint32, size=np.uint32, start=np.uint32, depth=np.uint32, factor=np.uint32)
 """`size` unknowns from `first` on. From `start` on lie `depth` vectors: their diagonal, their ties to the next tier,
 and so on."""
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 from numba import types
-from numpy.polynomial.polynomial import polydiv, polyfromroots
+from numpy.polynomial.polynomial import polydiv, polyfromroots, polyval
 
 from auglm.numerics.jit import inline, instructions
 
@@ -17,7 +17,7 @@ LOG_2PI = math.log(2 * math.pi)
 _ROUNDER = 1.5 * 2.0**52  # adding it leaves an integer in the low bits of a double
 
 
-@instructions
+@instructions(polyval)
 def _polynomial(_: Any, x: Any, coefficients: Any) -> Any:
     """c[0] + c[1] x + ..., by Estrin's scheme, whose short chains of operations overlap in the processor."""
 
@@ -34,14 +34,14 @@ def _polynomial(_: Any, x: Any, coefficients: Any) -> Any:
     return types.float64(types.float64, coefficients), generate
 
 
-@instructions
+@instructions(lambda x: np.float64(x).view(np.int64) if isinstance(x, float) else np.int64(x).view(np.float64))
 def _reinterpret(_: Any, x: Any) -> Any:
     """The bits of a double as an integer, or the reverse."""
     other = types.int64 if x == types.float64 else types.float64
     return other(x), lambda context, builder, signature, args: builder.bitcast(args[0], context.get_value_type(other))
 
 
-@instructions
+@instructions(lambda condition, if_true, if_false: np.float64(if_true if condition else if_false))
 def select(_: Any, condition: Any, if_true: Any, if_false: Any) -> Any:
     """`if_true if condition else if_false`, with no jump."""
     signature = types.float64(types.boolean, types.float64, types.float64)

@@ -41,7 +41,7 @@ _HEIGHTS = np.exp(-(_WIDTHS**2) / 2)
 def normal(rng: Rng) -> float:
     """N(0, 1) by the ziggurat (Marsaglia and Tsang, 2000). numba's own branches on the sign, which doubles its cost."""
     while True:
-        bits = np.int64(next_uint64(rng))
+        bits = np.int64(np.uint64(next_uint64(rng)))
         layer = bits & 255
         x = (bits >> 11) * 2.0**-52 * _WIDTHS[layer]
         if abs(x) < _WIDTHS[layer + 1]:
