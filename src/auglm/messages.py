@@ -1,7 +1,7 @@
 """Pieces of error messages, so that every refusal reads alike."""
 
 from collections.abc import Iterable
-from difflib import get_close_matches
+from difflib import SequenceMatcher, get_close_matches
 from numbers import Integral
 
 import numpy as np
@@ -14,13 +14,27 @@ def listing(names: Iterable[object], most: int = 8) -> str:
     return ", ".join(texts[:most]) + (f" and {len(texts) - most} more" if len(texts) > most else "")
 
 
-def unknown(what: str, name: object, valid: Iterable[str]) -> ValueError:
-    """The error for a misspelt name, with the nearest valid one."""
+def nearest(name: str, choices: Iterable[str]) -> str | None:
+    """The choice that `name` is a slip of the fingers for: about one wrong letter in five, whatever the case."""
+    by_lower_case, typed = {choice.lower(): choice for choice in reversed(list(choices))}, name.lower()
+    for guess in get_close_matches(typed, by_lower_case, n=5, cutoff=0.5):
+        edits = SequenceMatcher(None, typed, guess).get_opcodes()
+        wrong = sum(max(b - a, d - c) for kind, a, b, c, d in edits if kind != "equal")
+        if wrong and sorted(typed) == sorted(guess):  # two swapped letters are one slip
+            wrong -= 1
+        if wrong <= min(3, (min(len(typed), len(guess)) + 2) // 5):
+            return by_lower_case[guess]
+    return None
+
+
+def unknown(what: str, name: object, valid: Iterable[str], remedy: str = "") -> ValueError:
+    """The error for a name that does not exist, with the remedy or else the name that it is a misspelling of."""
     choices = list(valid)
-    by_lower_case = {choice.lower(): choice for choice in choices}
-    nearest = get_close_matches(str(name).lower(), by_lower_case, n=1, cutoff=0.5)
-    hint = f" Did you mean {by_lower_case[nearest[0]]!r}?" if nearest else ""
-    return ValueError(f"Unknown {what} {name!r}.{hint} The choices are: {listing(choices, 16) or 'none'}.")
+    if not remedy and (guess := nearest(str(name), choices)):
+        remedy = f"Did you mean {guess!r}?"
+    return ValueError(
+        f"Unknown {what} {name!r}. {remedy}".rstrip() + f" The choices are: {listing(choices, 16) or 'none'}."
+    )
 
 
 def require_count(name: str, value: object, least: int = 1) -> None:

@@ -15,7 +15,7 @@ from auglm.display.graph import model_graph
 from auglm.display.markup import as_html, as_latex, as_text
 from auglm.families import get_family
 from auglm.fit import Fit, generator
-from auglm.formula import build_design
+from auglm.formula import checked_design
 from auglm.numerics.blas import single_threaded_blas
 from auglm.posterior.diagnostics import ConvergenceWarning, convergence_problems
 from auglm.priors.prior import Prior
@@ -60,7 +60,7 @@ class Model:
             raise ValueError(f"priors must be a dict, as in {{'slopes': Prior(...)}}, not {priors!r}.")
         chosen = get_family(family, link)
         with single_threaded_blas():
-            self._specification = specify(build_design(formula, data), chosen, priors or {})
+            self._specification = specify(checked_design(formula, data), chosen, priors or {})
         for note in self._specification.notes:
             warnings.warn(note, IdentificationWarning, stacklevel=2)
 

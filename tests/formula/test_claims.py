@@ -96,6 +96,16 @@ def test_refusals(text, message):
         evaluate_claim(text, VALUES)
 
 
+def test_labels_that_start_with_a_digit():
+    values = {"2nd": z, "5ht[a]": w, "z:2nd": z2, "2_Intercept": -z, "2020": -w, "18-24_x": -z2, "ns(x, 2)[1]": 2 * z}
+    assert_array_equal(evaluate("2*2nd-5ht[a] + 1e-3*z:2nd + 2_Intercept", values), 2 * z - w + 1e-3 * z2 - z)
+    assert_array_equal(evaluate("`2020` + 2020", values), 2020 - w)
+    assert_array_equal(evaluate("Q('2020') + splines::ns(x, 2)[1]", values), 2 * z - w)
+    for text, label in ("2020 > 2nd", "2020"), ("18-24_x > 0", "18-24_x"):
+        with pytest.raises(ValueError, match=f"`{label}` in backticks"):
+            evaluate_claim(text, values)
+
+
 class Lazy(Mapping):
     def __init__(self):
         self.labels, self.fetched = ["z", *(f"Intercept|g[{i}]" for i in range(20_000))], []

@@ -123,6 +123,9 @@ def test_the_first_used_category_is_the_reference(ordered):
     ("left", "y", "levels", "values"),
     [
         ("y", ["yes", "no"], ("no", "yes"), [1, 0]),
+        ("y", ["Yes", "no"], ("no", "Yes"), [1, 0]),
+        ("y", [" yes", "no"], ("no", " yes"), [1, 0]),
+        ("y", ["TRUE", "false"], ("false", "TRUE"), [1, 0]),
         ("y", [True, False], ("False", "True"), [1, 0]),
         ("y", ["1", "0"], ("0", "1"), [1, 0]),
         ("y", [1, 0], None, [1, 0]),
@@ -163,6 +166,14 @@ DAYS = pd.date_range("2024-01-01", periods=12)
         ("y ~ t", ["1,5", "2,25", "1 000,5"] * 4, "numbers as text"),
         ("y ~ t", ["12%", "3%", "n/a"] * 4, "numbers as text"),
         ("y ~ t", [1.5, 2.5, "<1"] * 4, "numbers as text.*'<1'"),
+        ("y ~ t", ["0.04 kg", "1.2 kg", "300 g"] * 4, r"numbers with units.*C\(t\)"),
+        ("y ~ t", ["36.6°C", "37°C", "n/a"] * 4, "numbers with units"),
+        ("y ~ t", ["USD 1.50", "USD 2", "USD 3"] * 4, "numbers with units"),
+        ("y ~ t", [f"{i}mg/dL" for i in range(12)], "numbers with units"),
+        ("y ~ t", [f"1:{i + 10}:05" for i in range(12)], "dates or times"),
+        ("y ~ as.numeric(t)", DAYS, r"\.dt\.days"),
+        ("y ~ as.numeric(t)", pd.Categorical(["lo", "hi"] * 6), r"\.codes \+ 1"),
+        ("y ~ t", ["a b", "a  b", "c"] * 4, "differ only in spaces"),
         ("y ~ x:I(t)", ["1", "2", "3"] * 4, "numbers as text"),
         ("y ~ (t | g)", ["1", "2", "3"] * 4, "numbers as text"),
         ("y ~ scale(t)", ["1", "2", "3"] * 4, "t is not numeric"),
@@ -224,6 +235,46 @@ def test_numbers_as_text_and_dates_may_be_declared_as_factors(t):
 def test_a_few_numbers_beside_a_word_are_a_factor():
     columns = build_design("y ~ t", CLEAN.assign(t=["0", "1", "2", "3+"] * 3)).rows.mean.columns
     assert columns == ("Intercept", "t[1]", "t[2]", "t[3+]")
+
+
+@pytest.mark.parametrize(
+    "t",
+    [
+        ["10 mg", "20 mg", "placebo"] * 4,
+        ["1st", "2nd", "3rd", *(f"{i}th" for i in range(4, 13))],
+        [f"{year}{stream}" for year in range(7, 13) for stream in "AB"],
+        ["AA", "Aa", "aa"] * 4,
+        ["8:00", "12:00"] * 6,
+    ],
+)
+def test_doses_ranks_and_codes_are_factors(t):
+    assert build_design("y ~ t", CLEAN.assign(t=t)).rows.mean.X.shape == (12, len(set(t)))
+
+
+def test_levels_that_differ_in_case_get_a_warning():
+    with pytest.warns(UserWarning, match="'Male' and 'male'"):
+        build_design("y ~ t", CLEAN.assign(t=["Male", "male", "female"] * 4))
+
+
+ORDERED = pd.Categorical(CLEAN.a, ["mid", "lo", "hi"], ordered=True)
+ARROW = pa.table({"y": CLEAN.y, "a": ORDERED})
+
+
+@pytest.mark.parametrize(
+    "data",
+    [
+        ARROW,
+        pa.concat_tables([ARROW[:5], ARROW[5:]]),
+        ARROW.to_pandas(types_mapper=pd.ArrowDtype),
+        {"y": CLEAN.y, "a": ARROW["a"]},
+        {"y": CLEAN.y, "a": pa.array(ORDERED)},
+        {"y": CLEAN.y, "a": pl.Series(CLEAN.a.tolist(), dtype=pl.Enum(["mid", "lo", "hi"]))},
+    ],
+)
+def test_a_declared_order_is_kept_in_any_container(data):
+    mean = build_design("y ~ a", data).rows.mean
+    assert mean.columns == ("Intercept", "a[lo]", "a[hi]")
+    assert_array_equal(mean.X[:, 1], CLEAN.a == "lo")
 
 
 def test_collinear_columns_are_kept():

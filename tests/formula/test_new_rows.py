@@ -50,10 +50,59 @@ def test_ids_match_as_integers_floats_or_text(trained, ids):
     assert len(term.levels) == 3 and [term.levels[code] for code in term.codes] == ["308", "9"]
 
 
-def test_a_number_finds_its_padded_label_but_text_is_taken_as_it_is():
+def test_a_number_finds_its_padded_label():
     data = DATA.assign(g=["007", "1.10"] * 3)
     assert group("s ~ (1 | g)", {"g": [7, 1.1]}, data).codes.tolist() == [0, 1]
-    assert group("s ~ (1 | g)", {"g": ["7", "1.1"]}, data).codes.tolist() == [3, 2]
+
+
+DAYS = pd.to_datetime(["2024-01-01", "2024-01-02"])
+
+
+@pytest.mark.parametrize("right", ["(1 | g)", "(1 | a:g)", "C(g)"])
+@pytest.mark.parametrize(
+    ("trained", "new"),
+    [
+        (["a", "b"], ["a ", "\u00a0b\u200b"]),
+        (["a ", "b c"], ["a", "b  c"]),
+        (["Côte", "Rhône"], ["Co\u0302te", "Rhône"]),
+        ([0.1, 0.7], pd.array([0.1, 0.7], "Float32")),
+        (pd.array([0.1, 0.7], "float[pyarrow]"), [0.1, 0.7]),
+        (pd.Categorical(np.float32([0.1, 0.7])), [0.1, 0.7]),
+        (["0.10000000149011612", "0.699999988079071"], pd.array([0.1, 0.7], "Float32")),
+        ([0.3, 0.7], [0.1 + 0.2, 0.7]),
+        (DAYS, ["2024-01-01T00:00:00", "2024-01-02 00:00"]),
+        (DAYS.tz_localize("UTC"), DAYS.tz_localize("UTC").tz_convert("Asia/Tokyo")),
+    ],
+)
+def test_another_spelling_of_a_level_is_that_level(right, trained, new):
+    design = build_design(f"s ~ {right}", {"s": [1, 2], "a": "k", "g": trained})
+    ours, expected = design.new_rows({"a": "k", "g": new}).mean, design.rows.mean
+    assert_allclose(ours.X, expected.X)
+    assert [term.codes.tolist() for term in ours.groups] == [term.codes.tolist() for term in expected.groups]
+
+
+@pytest.mark.parametrize(
+    ("trained", "new"),
+    [
+        (["a", "b"], "A"),
+        (["007", "008"], "7"),
+        ([7, 8], "007"),
+        (["S07", "S08"], "S7"),
+        (["1.10", "2"], "1.1"),
+        ([1.5, 2], "1,5"),
+        (["Côte", "b"], "Cote"),
+        (DAYS, "1/2/2024"),
+        (DAYS, DAYS.tz_localize("UTC")[0]),
+    ],
+)
+def test_a_label_that_may_mean_a_level_is_no_new_group(trained, new):
+    with pytest.raises(ValueError, match="'g'.*(looks like|to_datetime)"):
+        group("s ~ (1 | g)", {"g": [new]}, {"s": [1, 2], "g": trained})
+
+
+def test_a_number_that_is_also_a_group_matches_across_precisions():
+    data = DATA.assign(g=np.float32([0.1, 0.7] * 3))
+    assert group("s ~ g + (1 | g)", {"g": [0.7, 0.1, 0.1000001]}, data).codes.tolist() == [1, 0, 2]
 
 
 def test_a_float_matches_a_large_id_only_if_it_can_mean_no_other():

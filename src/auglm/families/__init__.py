@@ -9,10 +9,10 @@ from auglm.families.gamma import Gamma
 from auglm.families.gamma_constant_variance import GammaConstantVariance
 from auglm.families.gaussian import Gaussian
 from auglm.families.lognormal import LogNormal
+from auglm.families.names import unknown_family, unknown_link
 from auglm.families.negative_binomial import NegativeBinomial
 from auglm.families.poisson import Poisson
 from auglm.families.zero_inflated_poisson import ZeroInflatedPoisson
-from auglm.messages import unknown
 
 FAMILIES: dict[str, type[Family]] = {
     family.name: family
@@ -34,5 +34,7 @@ FAMILIES: dict[str, type[Family]] = {
 
 def get_family(name: str, link: str | None = None) -> Family:
     if not isinstance(name, str) or name not in FAMILIES:
-        raise unknown("family", name, FAMILIES)
+        raise unknown_family(name, FAMILIES)
+    if link is not None and link not in [each.name for each in FAMILIES[name].links]:
+        raise unknown_link(link, FAMILIES[name])
     return FAMILIES[name](link)

@@ -3,6 +3,7 @@
 from auglm.formula.arrays import INTERCEPT, GroupTerm, Predictor, Response, Rows
 from auglm.formula.build import ColumnUse, Design, Groups, build_design
 from auglm.formula.labels import canonical
+from auglm.formula.mistakes import checked_design
 
 __all__ = [
     "INTERCEPT",
@@ -15,4 +16,5 @@ __all__ = [
     "Rows",
     "build_design",
     "canonical",
+    "checked_design",
 ]

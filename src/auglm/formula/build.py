@@ -14,12 +14,13 @@ from auglm.formula.expressions import CONSTANTS, bind
 from auglm.formula.groups import GroupLayout, lay_out_groups
 from auglm.formula.limits import MAX_FORMULA_LENGTH, check_size
 from auglm.formula.matrices import MatrixCoding, lay_out
+from auglm.formula.remedies import NAME_REMEDIES
 from auglm.formula.response import read_response, sum_trials, trial_summands
 from auglm.formula.syntax import parse_formula
 from auglm.formula.terms import RightSide, expand
 from auglm.formula.tree import Level, Name, Node, label, names, unwrapped
 from auglm.formula.variables import Memory, Variables, numeric_names
-from auglm.messages import listing, unknown
+from auglm.messages import listing, nearest, unknown
 
 Groups = Literal["known", "new", "none"]
 
@@ -212,14 +213,20 @@ def _matrix(layout: MatrixCoding, variables: Variables) -> np.ndarray:
     return X
 
 
-def _read_formulas(
-    formula: str | Sequence[str], table: InputFrame
-) -> tuple[tuple[str, ...], Node, dict[str | None, RightSide]]:
-    """The texts to keep, the response, and each right side by its parameter (None for the main one)."""
+def formula_texts(formula: str | Sequence[str]) -> list[str]:
+    """One formula or several, as a list."""
     texts = list(formula) if isinstance(formula, Sequence) and not isinstance(formula, str) else [formula]
     if not texts or not all(isinstance(text, str) for text in texts):
         raise ValueError("The formula must be a string such as 'y ~ x', or a list such as ['y ~ x', 'phi ~ w'].")
     _check_length(texts)
+    return texts
+
+
+def _read_formulas(
+    formula: str | Sequence[str], table: InputFrame
+) -> tuple[tuple[str, ...], Node, dict[str | None, RightSide]]:
+    """The texts to keep, the response, and each right side by its parameter (None for the main one)."""
+    texts = formula_texts(formula)
     response = unwrapped(parse_formula(texts[0])[0])
     if not (outcomes := _columns_of([response], table)):
         raise ValueError(f"The response {response} uses no column of the data.")
@@ -254,5 +261,5 @@ def _columns_of(nodes: Iterable[Node], table: InputFrame) -> set[str]:
         if name not in table.keys and name not in CONSTANTS:
             if name in table.index.names:
                 raise ValueError(f"{name!r} is the data's index, not a column. Use data.reset_index().")
-            raise unknown("column", name, table.keys)
+            raise unknown("column", name, table.keys, "" if nearest(name, table.keys) else NAME_REMEDIES.get(name, ""))
     return {name for name in found if name in table.keys}

@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Collection, Iterable, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from auglm.formula.factors import Factor, as_factor, level_text
+from auglm.formula.spellings import as_printed, match_levels
 from auglm.messages import listing, offending_rows
 
 type ColumnValues = np.ndarray | Factor
@@ -23,8 +25,9 @@ class InputFrame:
 
     def __init__(self, data: Any) -> None:
         if isinstance(data, Mapping):
+            columns = {key: _dict_column(values) for key, values in data.items()}
             try:
-                data = pd.DataFrame(dict(data), index=[0] if all(map(pd.api.types.is_scalar, data.values())) else None)
+                data = pd.DataFrame(columns, index=[0] if all(map(pd.api.types.is_scalar, data.values())) else None)
             except (ValueError, TypeError) as error:
                 raise ValueError(f"The data must be a list of values for each column, all as long: {error}") from None
         self._data = data if isinstance(data, pd.DataFrame) else _other_frame(data)
@@ -89,7 +92,12 @@ def training_columns(
         values = table.own(name, rows)
         if isinstance(values, Factor):
             both_outcomes = name == response and values.source == "declared" and len(values.levels) == 2
-            columns[name] = values if both_outcomes else values.used()
+            values = values if both_outcomes else values.used()
+            if name == response and values.source == "text" and len(values.levels) == 2:
+                # The second level is the success, so "no" must come before "Yes", as it does in R.
+                order = sorted(values.levels, key=lambda text: as_printed(text).casefold())
+                values = replace(values.recoded(tuple(order)), source="text")
+            columns[name] = values
         elif values.dtype == bool:
             columns[name] = values
         elif name in numeric:
@@ -107,10 +115,7 @@ def training_columns(
 def conform(values: ColumnValues, trained: ColumnValues, name: str) -> ColumnValues:
     """A column of new data, as the same kind of thing that it was in training."""
     if isinstance(trained, Factor):
-        try:
-            return as_factor(values).recoded(trained.levels)
-        except ValueError as error:
-            raise ValueError(f"In the column {name!r}: {error}") from None
+        return match_levels(as_factor(values), trained.levels, name)
     if trained.dtype == bool:
         if isinstance(values, np.ndarray) and values.dtype == bool:
             return values
@@ -151,6 +156,10 @@ def _read(series: pd.Series, name: str) -> tuple[ColumnValues, np.ndarray | None
             values, missing = series.to_numpy(), None
         else:
             exact = {"i": np.int64, "u": np.uint64, "b": np.bool_, "f": np.float64}[dtype.kind]
+            if (
+                getattr(dtype, "numpy_dtype", None) == np.float32
+            ):  # as a double, its 0.1 would be labelled 0.10000000149
+                exact = np.float32
             values, missing = series.fillna(exact(0).item()).to_numpy(exact), series.isna().to_numpy()
         if dtype.kind != "f":
             return values, missing
@@ -197,6 +206,20 @@ def _labelled(codes: np.ndarray, values: list[Any], source: str) -> tuple[Factor
     return Factor(codes, tuple(levels), source), codes < 0
 
 
+def _is_ordered_dictionary(values: Any) -> bool:
+    """Whether an Arrow array declares an order, which narwhals does not pass on."""
+    return getattr(getattr(values, "type", None), "ordered", False)
+
+
+def _dict_column(values: Any) -> Any:
+    """A value of a dict of columns. pandas alone would lose the order of the levels of Arrow and polars columns."""
+    if _is_ordered_dictionary(values):
+        return values.to_pandas().array
+    if hasattr(values, "to_pandas") and hasattr(getattr(values, "dtype", None), "categories"):
+        return _to_pandas(_other_frame(values.to_frame())[values.name]).array
+    return values
+
+
 def _other_frame(data: Any) -> Any:
     import narwhals as nw
 
@@ -215,6 +238,8 @@ def _to_pandas(series: Any) -> pd.Series:
     import narwhals as nw
 
     dtype = series.dtype
+    if _is_ordered_dictionary(native := series.to_native()):
+        return native.to_pandas()
     if dtype == nw.Enum or dtype == nw.Categorical:
         categories = list(dtype.categories) if dtype == nw.Enum else None
         return pd.Series(pd.Categorical(series.to_list(), categories=categories))

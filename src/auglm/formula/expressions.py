@@ -10,8 +10,10 @@ from typing import Any
 import numpy as np
 
 from auglm.formula.factors import Factor, level_text
+from auglm.formula.remedies import unknown_function
+from auglm.formula.spellings import DATE_TEXT
 from auglm.formula.tree import COMPARISONS, Call, Constant, Name, Node, Operation, Parentheses, Prefix
-from auglm.messages import listing, unknown
+from auglm.messages import listing
 
 type Value = Any
 """A float or boolean array or scalar, a text, a `Factor`, or the tuple that `c(...)` makes."""
@@ -40,26 +42,30 @@ def _round(x: np.ndarray, digits: Any = 0.0) -> np.ndarray:
     return np.round(x, int(digits))
 
 
-_NUMPY_NAMES = "log2 log10 log1p exp expm1 sqrt square abs sign floor ceil trunc sin cos tan sinh cosh tanh"
+_NUMPY_NAMES = (
+    "log2 log10 log1p exp expm1 sqrt cbrt square abs absolute fabs sign floor ceil trunc sin cos tan sinh cosh tanh"
+)
+_TRIGONOMETRIC = ("sin", "cos", "tan", "sinh", "cosh", "tanh")
 ELEMENTWISE: dict[str, Callable[..., Any]] = {
     **{name: _unary(getattr(np, name)) for name in _NUMPY_NAMES.split()},
-    **{f"{arc}{name}": _unary(getattr(np, f"arc{name}")) for name in ("sin", "cos", "tan") for arc in ("a", "arc")},
+    **{f"{arc}{name}": _unary(getattr(np, f"arc{name}")) for name in _TRIGONOMETRIC for arc in ("a", "arc")},
     "log": lambda x, base=None: np.log(x) if base is None else np.log(x) / np.log(base),
     "ceiling": _unary(np.ceil),
     "round": _round,
-    "power": lambda x, exponent: x**exponent,
+    **dict.fromkeys(["power", "pow"], lambda x, exponent: x**exponent),
     "clip": lambda x, low, high: np.clip(x, low, high),
-    "as.numeric": lambda x: x,
-    "as.integer": _unary(np.trunc),
+    **dict.fromkeys(["as.numeric", "as.double", "float"], lambda x: x),
+    **dict.fromkeys(["as.integer", "int"], _unary(np.trunc)),
     **dict.fromkeys(["pmin", "minimum"], lambda x, *others: reduce(np.minimum, others, x)),
     **dict.fromkeys(["pmax", "maximum"], lambda x, *others: reduce(np.maximum, others, x)),
     **dict.fromkeys(["logit", "qlogis"], _special("logit")),
-    **dict.fromkeys(["expit", "plogis", "inv_logit"], _special("expit")),
+    **dict.fromkeys(["expit", "plogis", "inv_logit", "inv.logit", "invlogit"], _special("expit")),
     "pnorm": _special("ndtr"),
     "qnorm": _special("ndtri"),
 }
-FUNCTIONS = (*ELEMENTWISE, "ifelse", "where")
-CONSTANTS = {"pi": np.float64(np.pi), "np.pi": np.float64(np.pi)}
+_CHOICES = ("ifelse", "if_else", "where")
+FUNCTIONS = (*ELEMENTWISE, *_CHOICES)
+CONSTANTS = {"pi": np.float64(np.pi), "np.pi": np.float64(np.pi), "math.pi": np.float64(np.pi)}
 
 _ARITHMETIC: dict[str, np.ufunc] = {"+": np.add, "-": np.subtract, "*": np.multiply, "/": np.divide, "**": np.power}
 _ARITHMETIC |= {"%": np.mod, "//": np.floor_divide}
@@ -86,6 +92,22 @@ def bind(call: Call, function: Callable[..., Any]) -> dict[str, Any]:
 
 def _branches(test: Node, yes: Node, no: Node) -> None:
     """The signature of `ifelse`."""
+
+
+def _conversion(value: Value) -> str:
+    """How to make numbers of something that is not."""
+    if not isinstance(value, Factor):
+        return "A column's name goes in backticks, not in quotes."
+    if value.source == "dates" or DATE_TEXT.fullmatch(value.levels[0]):
+        return (
+            "It holds dates or times. Make a column of days first: (t - t.min()).dt.days for dates, after "
+            "pandas.to_datetime if they are text, or t / pandas.Timedelta(days=1) for durations."
+        )
+    return (
+        f"It holds the labels {listing(map(repr, value.levels), 3)}. Make a column of numbers first: "
+        "pandas.to_numeric(f) if the labels are numbers, or pandas.Categorical(f, categories=order).codes + 1 for the "
+        "positions of the levels, which R's as.numeric gives. I(f == 'level') is 1 for one level and 0 for the rest."
+    )
 
 
 class Evaluator(ABC):
@@ -157,10 +179,7 @@ class Evaluator(ABC):
 
     def as_number(self, value: Value, node: Node) -> Any:
         if not isinstance(value, np.ndarray | np.generic):
-            raise ValueError(
-                f"Numbers are needed, but {node} is not numeric. If it holds numbers as text, convert it first, "
-                "as with pandas.to_numeric."
-            )
+            raise ValueError(f"Numbers are needed, but {node} is not numeric. {_conversion(value)}")
         return value.astype(float, copy=False)
 
     def truth(self, node: Node, live: Live) -> Any:
@@ -181,12 +200,12 @@ class Evaluator(ABC):
         return _ORDER[operator](factor.codes, factor.levels.index(text) if text in factor.levels else -1)
 
     def call(self, call: Call, live: Live) -> Value:
-        if call.function in ("ifelse", "where"):
+        if call.function in _CHOICES:
             nodes = bind(call, _branches)
             test = self.truth(nodes["test"], live)
             return self.choose(test, self.value(nodes["yes"], live & test), self.value(nodes["no"], live & ~test), call)
         if call.function not in ELEMENTWISE:
-            raise unknown("function", call.spelling, self.functions())
+            raise unknown_function(call.function, self.functions())
         bind(call, function := ELEMENTWISE[call.function])
         arguments = [self.number(node, live) for node in call.arguments]
         result = function(*arguments, **{key: self.number(node, live) for key, node in call.keywords})

@@ -14,11 +14,11 @@ from auglm.formula.bases import Polynomial
 from auglm.formula.limits import MAX_DEGREE
 from auglm.messages import unknown
 
-FACTOR_FUNCTIONS = frozenset({"C", "factor", "as.factor", "relevel"})
+FACTOR_FUNCTIONS = frozenset({"C", "factor", "as.factor", "droplevels", "relevel", "T", "S"})
 _CONTRASTS = {name: name for name in ("Treatment", "Sum", "Helmert", "Poly")}
-_CONTRASTS |= {f"contr.{name.lower()}": name for name in _CONTRASTS}
+_CONTRASTS |= {f"{prefix}{name.lower()}": name for prefix in ("contr.", "") for name in _CONTRASTS}
 _TRUTH = {"true": Decimal(1), "false": Decimal(0)}
-_DECIMAL = re.compile(r"[+-]?[0-9]+(\.[0-9]*)?([eE][+-]?[0-9]{1,3})?")
+DECIMAL = re.compile(r"[+-]?[0-9]+(\.[0-9]*)?([eE][+-]?[0-9]{1,3})?")
 _RESPELT = re.compile(r"-?[0-9]+\.0+|true|false", re.IGNORECASE)
 
 
@@ -86,7 +86,7 @@ def as_factor(values: np.ndarray | Factor) -> Factor:
 
 
 def _as_number(text: str) -> Decimal | None:
-    return Decimal(text) if _DECIMAL.fullmatch(text) else _TRUTH.get(text.lower())
+    return Decimal(text) if DECIMAL.fullmatch(text) else _TRUTH.get(text.lower())
 
 
 def _respelt(factor: Factor, known: dict[str, int]) -> Sequence[str]:

@@ -12,7 +12,9 @@ from auglm.formula.disguises import refuse_lookalikes
 from auglm.formula.factors import Factor, as_factor
 from auglm.formula.limits import check_size
 from auglm.formula.matrices import MatrixCoding, lay_out
+from auglm.formula.spellings import match_levels
 from auglm.formula.terms import CovarianceBlock, Interaction, term_label
+from auglm.formula.tree import label
 from auglm.formula.variables import Variables
 
 
@@ -28,7 +30,7 @@ class Grouping:
     def locate(self, variables: Variables) -> tuple[np.ndarray, tuple[str, ...]]:
         """The codes of new rows, and the levels with the unseen ones appended."""
         parts = [
-            as_factor(variables.column(node)).recoded(cell.levels)
+            match_levels(as_factor(variables.column(node)), cell.levels, label(node))
             for node, cell in zip(self.factor, self.cells, strict=True)
         ]
         if len(parts) == 1:

@@ -2,13 +2,14 @@
 
 import re
 
-from auglm.formula.syntax import NUMBER, number_text
+from auglm.formula.syntax import NUMBER, R_PACKAGE, function_name, number_text
 
 LEVEL = r"\[[^\]]*+\]++"
 _PIECE = re.compile(
     rf"""(?<=[\w)`}}])(?P<level>{LEVEL})|(?P<text>'[^']*'|"[^"]*")|(?P<number>{NUMBER.pattern}(?![\w.]))"""
-    r"|(?P<word>[\w.]+)|\S"
+    rf"|(?P<package>{R_PACKAGE.pattern})|(?P<word>[\w.]+)|\S"
 )
+_QUOTED_NAME = re.compile(r"""(?<![\w.])Q\(\s*(['"])(.*?)\1\s*\)""")
 _SYNONYMS = {"^": "**", "`": "", "{": "I(", "}": ")", "TRUE": "True", "FALSE": "False"}
 
 
@@ -19,8 +20,10 @@ def canonical(text: str) -> str:
     """
     parts: list[list[str]] = [[]]
     depth, after_word, has_bar = 0, False, False
-    for found in _PIECE.finditer(str(text)):
+    for found in _PIECE.finditer(_QUOTED_NAME.sub(r"`\2`", str(text))):
         piece, kind = found[0], found.lastgroup
+        if kind == "package":
+            continue
         if kind == "level":
             piece = re.sub(r"""^\[(['"])(.*)\1\]$""", r"[\2]", piece)
         elif kind == "text":
@@ -30,7 +33,7 @@ def canonical(text: str) -> str:
         else:
             depth += (piece in "({") - (piece in ")}")
             is_function = kind == "word" and found.string.startswith("(", found.end())
-            piece = piece.removeprefix("np.") if is_function else _SYNONYMS.get(piece, piece)
+            piece = function_name(piece) if is_function else _SYNONYMS.get(piece, piece)
         has_bar |= piece == "|" and depth == 0
         is_word = kind in ("word", "number")
         if piece == ":" and depth == 0:

@@ -29,7 +29,14 @@ _SYNONYMS = {"^": "**", "%%": "%", "%/%": "//", "&&": "&", "and": "&", "not": "!
 _PRECEDENCE = [{"~"}, {"|", "||", "or"}, {"&", "&&", "and"}, COMPARISONS, {"+", "-"}, {"*", "/", "%", "//"}]
 _PRECEDENCE += [{"%in%", "%%", "%/%"}, {":"}, {"**", "^"}]
 _RANK = {operator: rank for rank, operators in enumerate(_PRECEDENCE) for operator in operators}
-_SWITCHES = ("raw", "center", "scale", "intercept")
+_SWITCHES = ("raw", "center", "scale", "intercept", "na.rm")
+R_PACKAGE = re.compile(r"[A-Za-z][\w.]*:::?(?=[A-Za-z][\w.]*\s*\()")
+_PYTHON_MODULE = re.compile(r"^(?:np|numpy|math|(?:scipy\.)?special)\.")
+
+
+def function_name(spelling: str) -> str:
+    """`log` for `np.log` and `math.log`."""
+    return _PYTHON_MODULE.sub("", spelling)
 
 
 def number_text(value: float) -> str:
@@ -92,6 +99,8 @@ class _Scanner(Scanner):
             self.advance()
         elif self.read_name and (found := self.read_name(code, start)):
             self.take(found[1], "BQNAME", found[0])
+        elif package := R_PACKAGE.match(code, start):
+            self.current = package.end()
         elif number := NUMBER.match(code, start):
             self.take(number.end(), "NUMBER", number[0])
         elif char in "'\"`":
@@ -106,6 +115,8 @@ class _Scanner(Scanner):
             super().scan_token()
         elif char == ".":
             self.take(start + 1, "PERIOD")
+        elif char == "$":
+            raise ScanError("Write a column by its name alone: x, not data$x. A name with a '$' goes in backticks.")
         else:
             raise ScanError(f"Unexpected {char!r}. A name with such characters goes in backticks.")
 
@@ -132,7 +143,7 @@ class _Parser(Parser):
 
     def unexpected(self, wanted: str) -> ParseError:
         token = self.peek()
-        hint = " A name with spaces goes in backticks." if token.kind == "IDENTIFIER" else ""
+        hint = " A name with spaces or a leading digit goes in backticks." if token.kind == "IDENTIFIER" else ""
         return ParseError(f"Expected {wanted}, but found {'the end' if self.at_end() else repr(token.lexeme)}.{hint}")
 
     def consume(self, kind: str, message: str = "") -> Token:
@@ -186,9 +197,14 @@ class _Parser(Parser):
     def primary(self) -> Any:
         token = self.peek()
         if self.match(["IDENTIFIER", "BQNAME"]):
+            name = token.literal
             if token.kind == "IDENTIFIER" and self.match("LEFT_PAREN"):
-                return self.arguments(token.lexeme, "RIGHT_PAREN")
-            return self.level(Name(token.literal)) if self.match("LEFT_BRACKET") else Name(token.literal)
+                match self.arguments(token.lexeme, "RIGHT_PAREN"):
+                    case Call("Q", (Constant(str(quoted)),), ()):  # patsy's backticks
+                        name = quoted
+                    case call:
+                        return call
+            return self.level(Name(name)) if self.match("LEFT_BRACKET") else Name(name)
         if self.match(["NUMBER", "STRING", "PYTHON_LITERAL"]):
             return _constant(token)
         if self.match("PERIOD"):
@@ -207,7 +223,7 @@ class _Parser(Parser):
         return Level(column, _constant(token))
 
     def arguments(self, spelling: str, closing: str) -> Call:
-        function = "c" if spelling == "[" else spelling.removeprefix("np.")
+        function = "c" if spelling == "[" else function_name(spelling)
         arguments: list[Node] = []
         keywords: dict[str, Node] = {}
         while not self.check(closing):

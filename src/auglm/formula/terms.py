@@ -13,7 +13,7 @@ from auglm.formula.tree import Call, Constant, Dot, Name, Node, Operation, Paren
 type Interaction = tuple[Node, ...]
 """The variables that are multiplied, in the order of their first mention."""
 
-_TERM_OPERATORS = frozenset({"+", "-", "*", "/", ":", "%in%", "**"})
+TERM_OPERATORS = frozenset({"+", "-", "*", "/", ":", "%in%", "**"})
 _MAX_PRODUCTS = 1_000_000
 
 
@@ -151,14 +151,14 @@ class _Expansion:
                 else:
                     self.add_bars(node)
                 return {}
-            case Operation(operators, [first, *_]) if _TERM_OPERATORS.issuperset(operators):
+            case Operation(operators, [first, *_]) if TERM_OPERATORS.issuperset(operators):
                 terms = self.encode(first, top and operators[0] in "+-")
                 for operator, operand in node.steps():
                     terms = self.apply(operator, terms, operand, top)
                     if len(terms) > MAX_COLUMNS:
                         raise _too_many_terms()
                 return terms
-            case Operation(operators) if not _TERM_OPERATORS.isdisjoint(operators):
+            case Operation(operators) if not TERM_OPERATORS.isdisjoint(operators):
                 raise ValueError(f"{node} mixes arithmetic with the operators of a formula. Put arithmetic inside I().")
         return {self.bit(node): None}
 
@@ -204,7 +204,10 @@ class _Expansion:
 
     def add_bars(self, node: Operation) -> None:
         if len(node.operators) > 1:
-            raise ValueError(f"({node}) has more than one bar. Give each group term its own parentheses.")
+            raise ValueError(
+                f"({node}) has more than one bar. Give each group term its own parentheses. Effects in different "
+                "formulas cannot be correlated, so write brms's (x | p | g) as (x | g)."
+            )
         effects = _Expansion(self.dot, self.budget).terms(node.operands[0])
         factors = _Expansion((), self.budget).terms(node.operands[1]).terms
         if not factors:

@@ -92,7 +92,7 @@ class Operation:
 
 @dataclass(frozen=True)
 class Call:
-    """`function(arguments, keyword=value)`; the function's name has lost any `np.`."""
+    """`function(arguments, keyword=value)`; the function's name has lost any package."""
 
     function: str
     arguments: tuple[Node, ...]
@@ -117,6 +117,13 @@ def children(node: Node) -> tuple[Node, ...]:
         case Call():
             return (*node.arguments, *(value for _, value in node.keywords))
     return ()
+
+
+def walk(node: Node) -> Iterator[Node]:
+    """The node and every node inside it."""
+    yield node
+    for child in children(node):
+        yield from walk(child)
 
 
 def names(node: Node) -> list[str]:

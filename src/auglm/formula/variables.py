@@ -14,6 +14,7 @@ from auglm.formula.disguises import refuse_disguised, refuse_lookalikes
 from auglm.formula.expressions import CONSTANTS, FUNCTIONS, Evaluator, Live, Value, bind
 from auglm.formula.factors import FACTOR_FUNCTIONS, Contrast, Factor, arrange, as_factor
 from auglm.formula.limits import check_size
+from auglm.formula.spellings import match_levels
 from auglm.formula.tree import Call, Name, Node, children, label, names
 from auglm.messages import listing, offending_rows
 
@@ -29,6 +30,7 @@ _SUMMARIES: dict[str, Callable[..., Any]] = {
     "mean": lambda x: x.mean(),
     "median": lambda x: np.median(x),
     "sd": lambda x: x.std(ddof=1) if len(x) > 1 else np.float64("nan"),
+    "var": lambda x: x.var(ddof=1) if len(x) > 1 else np.float64("nan"),
     "std": lambda x: x.std(),
     "min": lambda x: x.min(),
     "max": lambda x: x.max(),
@@ -37,13 +39,17 @@ _SUMMARIES: dict[str, Callable[..., Any]] = {
 _FACTORS: dict[str, Callable[..., Any]] = {
     "C": lambda x, contrast="Treatment", levels=None: arrange(x, contrast, levels),
     "factor": lambda x, levels=None: arrange(x, levels=levels),
-    "as.factor": lambda x: arrange(x),
+    **dict.fromkeys(["as.factor", "droplevels"], lambda x: arrange(x)),
+    "T": lambda x, ref=None: arrange(x, Contrast("Treatment", ref)),
+    "S": lambda x, omit=None: arrange(x, Contrast("Sum", omit)),
     "relevel": lambda x, ref: arrange(x, Contrast("Treatment", ref)),
 }
 _SETTINGS: dict[str, Callable[..., Any]] = {
     "c": lambda *values: values,
     "Treatment": lambda reference=None: Contrast("Treatment", reference),
     "Sum": lambda omit=None: Contrast("Sum", omit),
+    "Helmert": lambda: Contrast("Helmert"),
+    "Poly": lambda: Contrast("Poly"),
 }
 _MISPLACED = {"offset": "as a term of its own", **dict.fromkeys(["cbind", "p"], "as the whole response")}
 
@@ -63,6 +69,10 @@ def numeric_names(node: Node) -> list[str]:
             name for child in children(node)[isinstance(node.arguments[0], Name) :] for name in numeric_names(child)
         ]
     return names(node) if isinstance(node, Name) else [name for c in children(node) for name in numeric_names(c)]
+
+
+def _summary(x: Node, *, na_rm: Node | None = None) -> None:
+    """The signature of `mean` and its kin. Rows with missing values are gone by then, whatever `na.rm` says."""
 
 
 @contextmanager
@@ -117,7 +127,7 @@ class Variables(Evaluator):
     def known_levels(self, factor: Factor, node: Node) -> Factor:
         """A factor on new rows, coded as in training; a level that training lacked is an error."""
         known = self.memory.factors[node]
-        factor = factor.recoded(known.levels)
+        factor = match_levels(factor, known.levels, label(node))
         if (unseen := factor.codes >= len(known.levels)).any():
             raise ValueError(
                 f"{label(node)!r} has a level that the model was not fitted on, in "
@@ -169,7 +179,8 @@ class Variables(Evaluator):
             return values
         if name in _SUMMARIES:
             if self.training:
-                summary = _SUMMARIES[name](self.vector(bind(call, _SUMMARIES[name])["x"]))
+                x = self.vector(bind(call, _summary)["x"])
+                summary = x.var() if call.spelling in ("np.var", "numpy.var") else _SUMMARIES[name](x)
                 self.check(summary, call, True)
                 self.memory.transforms[call] = summary
             return self.memory.transforms[call]

@@ -10,11 +10,11 @@ import numpy as np
 from auglm.formula.expressions import CONSTANTS, FUNCTIONS, Evaluator, Live, Value
 from auglm.formula.labels import LEVEL, canonical
 from auglm.formula.limits import MAX_CLAIM_LENGTH, MAX_NESTING
-from auglm.formula.syntax import parse
+from auglm.formula.syntax import NUMBER, R_PACKAGE, function_name, parse
 from auglm.formula.tree import COMPARISONS, Node, Operation, names, unwrapped
 from auglm.messages import listing, unknown
 
-_WORD = re.compile(r"(?:[^\W\d]|\.[^\W\d])[\w.]*|`[^`]*`")
+_WORD = re.compile(rf"(?:{R_PACKAGE.pattern})?(?:\w|\.[^\W\d])[\w.]*|`[^`]*`")
 _LEVEL = re.compile(LEVEL)
 _JOINT = re.compile(r"\s*[:|]\s*|\s+")
 _BRACKETS = re.compile(rf"""{LEVEL}|'[^']*'|"[^"]*"|`[^`]*`|[()]""")
@@ -71,7 +71,9 @@ class _Draws(Evaluator):
             tree = parse(text, what, self.read_label)
         except _UnknownLabel as error:
             functions = [f"{name}()" for name in FUNCTIONS if "(" in str(error)]
-            raise unknown("parameter", str(error), [*self.labels, *functions]) from None
+            whole = [label for label in self.labels if str(error) in label and label in text]
+            remedy = f"Write `{max(whole, key=len)}` in backticks." if whole else ""
+            raise unknown("parameter", str(error), [*self.labels, *functions], remedy) from None
         if not any(name in self.labels for name in names(tree)):
             raise ValueError(f"The {what} {text!r} names no parameter. They are: {listing(self.labels, 16)}.")
         return tree
@@ -102,7 +104,10 @@ class _Draws(Evaluator):
             raise ValueError(_NO_EQUALITY)
         if not (word := _WORD.match(text, start)):
             return None
-        ends = list(_label_ends(text, start))
+        ends, function = list(_label_ends(text, start)), function_name(word[0].rpartition(":")[2])
+        number = NUMBER.match(text, start)
+        if number and number.end() >= word.end():
+            ends = [end for end in ends if end > number.end()]
         for end in reversed(ends):
             span = text[start:end]
             if (label := self.find(span[1:-1] if span == word[0] and span[0] == "`" else span)) is None:
@@ -110,7 +115,7 @@ class _Draws(Evaluator):
             effect = _group_effect(text, start, ends) if text.startswith("|", end) else None
             if effect and self.find(effect.rpartition("|")[2]) is None:
                 raise _UnknownLabel(effect)
-            if word[0].removeprefix("np.") in FUNCTIONS and span.endswith(")") and self.is_expression(span, word[0]):
+            if function in FUNCTIONS and span.endswith(")") and self.is_expression(span, word[0]):
                 if "`" in span and span != label:
                     return None
                 raise ValueError(
@@ -119,7 +124,14 @@ class _Draws(Evaluator):
                     "for the second."
                 )
             return label, end
-        is_function = text[word.end() :].lstrip().startswith("(") and word[0].removeprefix("np.") in FUNCTIONS
+        if number and number.end() >= word.end():
+            if number[0] in self.labels and "`" not in text:
+                raise ValueError(
+                    f"{number[0]} could be a number or the parameter of that name. Write `{number[0]}` in backticks "
+                    f"for the parameter, or {number[0]}e0 for the number."
+                )
+            return None
+        is_function = text[word.end() :].lstrip().startswith("(") and function in FUNCTIONS
         is_keyword_argument = re.match(r"\s*=[^=]", text[word.end() :])
         if is_function or is_keyword_argument or word[0] in _KEYWORDS or word[0] in CONSTANTS:
             return None
