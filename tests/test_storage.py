@@ -1,6 +1,7 @@
 import json
 import os
 import pickle
+import signal
 import subprocess
 import sys
 from dataclasses import replace
@@ -63,7 +64,7 @@ def test_odd_names_priors_and_the_whole_run(path):
     model = Model("draw ~ `é/[a]:b` + flag + (1 | `k/g`)", data, "categorical", priors=priors)
     run = fit_briefly(model, sampler="gibbs", keep_latent=True, draws=30, thin=2)._run
     stats = {"diverging": np.eye(2, 30, dtype=bool), "tree_depth": np.ones((2, 30), int)}
-    fit = Fit(model, run := replace(run, stats=stats, converged=True))
+    fit = Fit(model, run := replace(run, stats=stats))
     fit.extend_idata("posterior_predictive", "prior_predictive", "log_likelihood", random_seed=1)
     fit.idata["mine"] = xr.Dataset({"notes": ("row", [1.0, 2.0])}, {"row": ["a", "b"]})
     loaded = round_trip(fit, path)
@@ -75,6 +76,7 @@ def test_odd_names_priors_and_the_whole_run(path):
 
 
 HOURS = pd.date_range("2021-03-27", periods=120, freq="h", name="when")
+CENTURIES = pd.DatetimeIndex(np.array(["1659-01-01", "2020-02-29", "9999-12-30"] * 40, "datetime64[s]"))
 
 
 @pytest.mark.parametrize(
@@ -89,6 +91,13 @@ HOURS = pd.date_range("2021-03-27", periods=120, freq="h", name="when")
         pd.CategoricalIndex(["a", "b"] * 60),
         HOURS,
         HOURS - HOURS[0],
+        CENTURIES,
+        CENTURIES.as_unit("us") + pd.Timedelta(1, "us"),
+        CENTURIES - CENTURIES[0],
+        CENTURIES.tz_localize("UTC").tz_convert("Europe/Vienna"),
+        pd.CategoricalIndex(CENTURIES),
+        CENTURIES.to_period("D"),
+        CENTURIES[1:].insert(5, pd.NaT),
         HOURS.tz_localize("UTC").tz_convert("Europe/Vienna"),
         HOURS.to_period("h"),
         pd.MultiIndex.from_arrays([["a", "b"] * 60, HOURS], names=["chain", None]),
@@ -99,6 +108,7 @@ def test_the_index_survives(index, path):
     loaded = round_trip(fit_briefly(Model("y ~ x", simulated("gaussian").set_axis(index)), draws=20), path)
     found = loaded.predict_intervals().index
     assert found.equals(index) and found.names == index.names and found.dtype == index.dtype
+    assert az.from_netcdf(path).load().observed_data.sizes["row"] == len(index)
 
 
 @pytest.mark.parametrize("index", [pd.interval_range(0, 120), pd.Index(HOURS.date)])
@@ -115,6 +125,66 @@ def test_a_failed_save_leaves_the_earlier_file(path):
     with pytest.raises(ValueError):
         fit.save(path)
     assert path.read_bytes() == before and os.listdir(path.parent) == [path.name]
+
+
+FAILING_SAVES = """
+import errno, os, resource, signal, sys, auglm
+fit = auglm.load(path := sys.argv[1])
+unlimited = resource.getrlimit(resource.RLIMIT_FSIZE)
+for limit in (100, os.path.getsize(path) // 2):
+    resource.setrlimit(resource.RLIMIT_FSIZE, (limit, unlimited[1]))
+    try:
+        fit.save(path)
+    except OSError as error:
+        print(errno.errorcode[error.errno], *os.listdir(os.path.dirname(path)), flush=True)
+resource.setrlimit(resource.RLIMIT_FSIZE, unlimited)
+os.fsync = lambda _: os.kill(os.getpid(), signal.SIGKILL)
+fit.save(path)
+"""
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs a limit on the size of files")
+def test_a_write_error_is_an_os_error_and_a_killed_save_is_cleared_up(path):
+    fit, _ = example("gaussian")
+    fit.save(path)
+    before = path.read_bytes()
+    done = subprocess.run([sys.executable, "-c", FAILING_SAVES, path], capture_output=True, text=True, check=False)
+    assert (done.stdout, done.stderr, done.returncode) == ("EFBIG fit.nc\n" * 2, "", -signal.SIGKILL)
+    assert path.read_bytes() == before and len(os.listdir(path.parent)) > 1
+    fit.save(path.with_name("other.nc"))
+    assert sorted(os.listdir(path.parent)) == ["fit.nc", "other.nc"]
+
+
+def test_a_save_leaves_one_in_progress_alone(path, monkeypatch):
+    fit, _ = example("gaussian")
+
+    def save_meanwhile(_):
+        monkeypatch.undo()
+        fit.save(path)
+
+    monkeypatch.setattr(os, "fsync", save_meanwhile)
+    round_trip(fit, path)
+    assert os.listdir(path.parent) == [path.name]
+
+
+def test_damage_to_any_array_or_text_is_found(path):
+    example("gaussian")[0].save(path)
+    whole = path.read_bytes()
+    with h5py.File(path) as file:
+        arrays = [array for group in file.values() for array in group.values() if array.chunks and array[()].any()]
+        assert {"/posterior/sigma", "/auglm/column_0"} <= {array.name for array in arrays}
+        chunks = [array.id.get_chunk_info(0) for array in arrays]
+    damaged = [whole[: c.byte_offset] + bytes(c.size) + whole[c.byte_offset + c.size :] for c in chunks]
+    damaged += [whole.replace(b"y ~ ", b"y  ~"), whole.replace(b'"sampling"', b'"sampeing"')]
+    damaged.append(whole[: (heap := whole.rindex(b"GCOL") + 16)] + bytes(64) + whole[heap + 64 :])
+    for content in damaged:
+        assert content != whole
+        path.write_bytes(content)
+        with pytest.raises(ValueError, match="damaged"):
+            auglm.load(path)
+    path.write_bytes(whole)
+    xr.Dataset({"note": ("i", [1.0])}).to_netcdf(path, mode="a", group="mine")
+    assert "mine" in auglm.load(path).idata
 
 
 def test_a_changed_posterior_is_not_saved(path):

@@ -1,12 +1,13 @@
 """A fit as one netCDF file: its `idata`, and a group with what it takes to build the model again. No pickle."""
 
+import io
 import json
 import os
-import tempfile
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import h5py
 import numpy as np
 import pandas as pd
 import xarray as xr
@@ -17,6 +18,7 @@ from auglm.families import get_family
 from auglm.formula import build_design
 from auglm.posterior.datatree import SAMPLE_DIMS, latent_names, row_coordinate
 from auglm.priors.prior import Prior
+from auglm.safe_files import add_checksums, check_text_heaps, verify_checksums, write_whole
 from auglm.specification.run import Run
 from auglm.specification.specification import ROW, Specification, specify
 
@@ -39,23 +41,28 @@ def save(path: str | os.PathLike[str], specification: Specification, run: Run, i
     tree = _relabelled(idata, _storable_labels)
     tree.attrs[_VERSION] = FORMAT_VERSION
     tree[_GROUP] = _model_group(specification, run)
-    with tempfile.TemporaryDirectory(dir=target.parent, prefix=".auglm-") as folder:
-        tree.to_netcdf(draft := Path(folder, "fit.nc"), engine="h5netcdf")
-        with draft.open("rb+") as file:
-            os.fsync(file.fileno())
-        if target.is_file():
-            draft.chmod(target.stat().st_mode)
-        draft.replace(target)
+    write_whole(target, _as_netcdf(tree))
+
+
+def _as_netcdf(tree: xr.DataTree) -> memoryview:
+    """The file is made in memory, because HDF5 crashes Python after a write to disk has failed."""
+    tree = tree.copy()
+    for node in tree.subtree:
+        for variable in node.variables.values():
+            if variable.dtype.kind in "iufbmM" and variable.ndim and variable.size:
+                variable.encoding |= {"fletcher32": True, "contiguous": False}
+    tree.to_netcdf(content := io.BytesIO(), engine="h5netcdf")
+    with h5py.File(content, "r+") as file:
+        add_checksums(file[_GROUP])
+    return content.getbuffer()
 
 
 def load(path: str | os.PathLike[str]) -> Saved:
     path = Path(path).expanduser()
     path.open("rb").close()  # so that a missing or forbidden file raises its usual error
     try:
-        with xr.open_datatree(path, engine="h5netcdf") as opened:
-            version = opened.attrs.get(_VERSION, 0)
-            tree = opened.load() if np.array_equal(version, FORMAT_VERSION) else None
-    except (OSError, ValueError, KeyError, RuntimeError) as error:
+        version, tree = _read(path)
+    except (OSError, ValueError, KeyError, RuntimeError, TypeError, OverflowError) as error:
         raise ValueError(f"{path} is truncated, damaged or not a netCDF-4 file: {error}") from error
     if tree is None and isinstance(version, np.integer) and version > FORMAT_VERSION:
         raise ValueError(f"{path} has format version {version}, but this auglm reads {FORMAT_VERSION}. Upgrade auglm.")
@@ -65,6 +72,19 @@ def load(path: str | os.PathLike[str]) -> Saved:
         return _rebuild(tree)
     except (KeyError, ValueError, TypeError, IndexError, AttributeError) as error:
         raise ValueError(f"{path} is damaged, or was changed after auglm saved it: {error!r}") from error
+
+
+def _read(path: Path) -> tuple[Any, xr.DataTree | None]:
+    """The file's format version, and its content if that version is ours."""
+    with h5py.File(path) as file:
+        version = np.squeeze(file.attrs[_VERSION])[()] if _VERSION in file.attrs else 0
+        if not np.array_equal(version, FORMAT_VERSION):
+            return version, None
+        check_text_heaps(path)
+        verify_checksums(file[_GROUP])
+    # Times take the coarsest unit that holds them. In xarray's default, nanoseconds, they span only 1678 to 2261.
+    with xr.open_datatree(path, engine="h5netcdf", decode_times=xr.coders.CFDatetimeCoder(time_unit="s")) as opened:
+        return version, opened.load()
 
 
 def _arrays(specification: Specification, run: Run) -> dict[str, np.ndarray]:
@@ -88,7 +108,16 @@ def _check_untouched(specification: Specification, run: Run, idata: xr.DataTree)
 
 
 def _storable_labels(labels: np.ndarray) -> np.ndarray:
-    return labels if labels.dtype.kind in "iufbmM" else np.array([str(label) for label in labels], dtype=object)
+    """Numbers, and times that ArviZ can read, stay as they are. The rest become text."""
+    if labels.dtype.kind in "iufbm" or (labels.dtype.kind == "M" and _fit_in_nanoseconds(labels)):
+        return labels
+    return np.array([str(label) for label in labels], dtype=object)
+
+
+def _fit_in_nanoseconds(times: np.ndarray) -> bool:
+    """xarray reads times as 64-bit counts of nanoseconds, both from 1970 and from the first of them."""
+    years = pd.DatetimeIndex(times).dropna().year
+    return years.empty or (years.min() >= 1678 and years.max() <= 2261 and years.max() - years.min() < 292)
 
 
 def _relabelled(tree: xr.DataTree, relabel: Callable[[np.ndarray], np.ndarray]) -> xr.DataTree:
@@ -125,7 +154,6 @@ def _model_group(specification: Specification, run: Run) -> xr.Dataset:
             "method": run.method,
             "seconds": run.seconds,
             "transitions_per_draw": int(run.transitions_per_draw),
-            "converged": run.converged,
             "stats": list(run.stats),
             "latent": list(run.latent),
         },
@@ -140,9 +168,14 @@ def _as_json(value: Any) -> Any:
 
 def _encode_index(index: pd.Index) -> tuple[dict[str, Any], np.ndarray | None]:
     """Numbers and times go in an array, and other labels in the JSON. A type that JSON lacks comes back as text."""
+    if isinstance(index, pd.CategoricalIndex) and index.categories.dtype.kind in "mM":
+        plain, values = _encode_index(index.astype(index.categories.dtype))
+        return plain | {"categorical": True}, values
     description: dict[str, Any] = {"name": index.name, "dtype": str(index.dtype)}
     if isinstance(index.dtype, np.dtype) and index.dtype.kind in "iufbmM":
         return description, index.to_numpy().view(np.int64) if index.dtype.kind in "mM" else index.to_numpy()
+    if isinstance(index, pd.DatetimeIndex):  # local times of long ago have offsets in seconds, which pandas misreads
+        index = index.tz_convert("UTC")
     labels = [None if missing else label for label, missing in zip(index.tolist(), index.isna(), strict=True)]
     description["labels"] = json.loads(json.dumps(labels, default=_as_json))
     try:
@@ -158,8 +191,10 @@ def _decode_index(description: dict[str, Any], values: xr.DataArray | None) -> p
 
     dtype, name = description["dtype"], hashable(description["name"])
     if values is not None:
-        return pd.Index(values.to_numpy().astype(dtype), name=name)
-    return pd.Index(list(map(hashable, description["labels"])), dtype=dtype, name=name, tupleize_cols=False)
+        index = pd.Index(values.to_numpy().astype(dtype), name=name)
+    else:
+        index = pd.Index(list(map(hashable, description["labels"])), dtype=dtype, name=name, tupleize_cols=False)
+    return index.astype("category") if description.get("categorical") else index
 
 
 def _frame(record: dict[str, Any], group: xr.Dataset) -> pd.DataFrame:
@@ -189,6 +224,7 @@ def _rebuild(tree: xr.DataTree) -> Saved:
             raise ValueError(f"the labels of {variable.name!r} are not those of the model")
         posterior[variable.name] = draws.to_numpy()
     settings = record["run"]
+    settings.pop("converged", None)  # in older files
     stats = {name: idata["sample_stats"][name].to_numpy() for name in settings.pop("stats")}
     names = latent_names(specification, settings.pop("latent"))
     latent = {key: idata["latent"][name].to_numpy() for key, name in names.items()}
