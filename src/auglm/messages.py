@@ -1,8 +1,10 @@
 """Pieces of error messages, so that every refusal reads alike."""
 
+import warnings
 from collections.abc import Iterable
 from difflib import SequenceMatcher, get_close_matches
 from numbers import Integral
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -16,7 +18,7 @@ def listing(names: Iterable[object], most: int = 8) -> str:
 
 def nearest(name: str, choices: Iterable[str]) -> str | None:
     """The choice that `name` is a slip of the fingers for: about one wrong letter in five, whatever the case."""
-    by_lower_case, typed = {choice.lower(): choice for choice in reversed(list(choices))}, name.lower()
+    by_lower_case, typed = {choice.strip().lower(): choice for choice in reversed(list(choices))}, name.lower()
     for guess in get_close_matches(typed, by_lower_case, n=5, cutoff=0.5):
         edits = SequenceMatcher(None, typed, guess).get_opcodes()
         wrong = sum(max(b - a, d - c) for kind, a, b, c, d in edits if kind != "equal")
@@ -35,6 +37,11 @@ def unknown(what: str, name: object, valid: Iterable[str], remedy: str = "") -> 
     return ValueError(
         f"Unknown {what} {name!r}. {remedy}".rstrip() + f" The choices are: {listing(choices, 16) or 'none'}."
     )
+
+
+def warn_caller(message: str) -> None:
+    """Warn at the user's own line."""
+    warnings.warn(message, skip_file_prefixes=(str(Path(__file__).parent),), stacklevel=2)
 
 
 def require_count(name: str, value: object, least: int = 1) -> None:

@@ -214,6 +214,8 @@ def test_refusals(formula, t, message):
         ({"y": [1, 2], "x": [1]}, "all as long"),
         (pl.from_pandas(CLEAN).lazy(), "Collect"),
         (CLEAN[["y", "x", "x"]], "more than one column named 'x'"),
+        ({"y;x": ["1;2"]}, "wrong separator"),
+        ({"y ": [1], " x": [1]}, "Did you mean 'y '"),
         (CLEAN.set_index("x"), "reset_index"),
     ],
 )
@@ -251,9 +253,18 @@ def test_doses_ranks_and_codes_are_factors(t):
     assert build_design("y ~ t", CLEAN.assign(t=t)).rows.mean.X.shape == (12, len(set(t)))
 
 
-def test_levels_that_differ_in_case_get_a_warning():
-    with pytest.warns(UserWarning, match="'Male' and 'male'"):
-        build_design("y ~ t", CLEAN.assign(t=["Male", "male", "female"] * 4))
+@pytest.mark.parametrize(
+    ("formula", "t", "message"),
+    [
+        ("y ~ t", ["Male", "male", "female"], "'Male' and 'male'"),
+        ("y ~ (1 | t)", ["Inc.", "Inc", "Ltd"], "'Inc' and 'Inc.'"),
+        ("y ~ t", ["f", "m", "NA"], "'NA', which counts as a level"),
+        ("t['yes'] ~ x", ["yes", "no", "n/a"], "'n/a', which counts as a level"),
+    ],
+)
+def test_doubtful_levels_get_a_warning(formula, t, message):
+    with pytest.warns(UserWarning, match=message):
+        build_design(formula, CLEAN.assign(t=t * 4))
 
 
 ORDERED = pd.Categorical(CLEAN.a, ["mid", "lo", "hi"], ordered=True)

@@ -26,6 +26,7 @@ FRAME = R_FRAME.assign(r=["Yes", "yes", "no"] * 20, v=pd.Categorical(["Yes", "no
         (["y ~ x", "sigma ~ z^2"], "I(z^2)"),
         ("y ~ z * z", "I(z**2)"),
         ("y ~ z + a:z:z", "I(z**2)"),
+        ("y ~ x / u", "I(x/u)"),
         ("y ~ x - z", "I(x - z)"),
         ("count ~ x + z | w", "['count ~ x + z', 'zi ~ w']"),
         ("y ~ (k | x)", "(x | g)"),

@@ -92,12 +92,19 @@ def test_another_spelling_of_a_level_is_that_level(right, trained, new):
         ([1.5, 2], "1,5"),
         (["Côte", "b"], "Cote"),
         (DAYS, "1/2/2024"),
+        (DAYS, 45292),
+        (["1/1/2024", "1/2/2024"], DAYS[0]),
         (DAYS, DAYS.tz_localize("UTC")[0]),
     ],
 )
 def test_a_label_that_may_mean_a_level_is_no_new_group(trained, new):
     with pytest.raises(ValueError, match="'g'.*(looks like|to_datetime)"):
         group("s ~ (1 | g)", {"g": [new]}, {"s": [1, 2], "g": trained})
+
+
+@pytest.mark.parametrize(("trained", "new"), [(DAYS, "2024-01-03"), (DAYS, "new"), (["1/1/24", "1/2/24"], "12/25/24")])
+def test_another_date_is_a_new_group(trained, new):
+    assert group("s ~ (1 | g)", {"g": [new]}, {"s": [1, 2], "g": trained}).codes.tolist() == [2]
 
 
 def test_a_number_that_is_also_a_group_matches_across_precisions():

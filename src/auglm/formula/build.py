@@ -1,5 +1,6 @@
 """Formulas and a data frame become a `Design`, which can code new rows in the same way."""
 
+import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -261,5 +262,7 @@ def _columns_of(nodes: Iterable[Node], table: InputFrame) -> set[str]:
         if name not in table.keys and name not in CONSTANTS:
             if name in table.index.names:
                 raise ValueError(f"{name!r} is the data's index, not a column. Use data.reset_index().")
+            if any(name in re.split(r"[;,\t|]", key) for key in table.keys):
+                raise unknown("column", name, table.keys, "The file was read with the wrong separator: pass sep=.")
             raise unknown("column", name, table.keys, "" if nearest(name, table.keys) else NAME_REMEDIES.get(name, ""))
     return {name for name in found if name in table.keys}

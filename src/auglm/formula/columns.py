@@ -1,9 +1,7 @@
 """From a user's data frame to clean columns: float64, bool or `Factor`, with no missing values and no shared memory."""
 
-import warnings
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -11,7 +9,7 @@ import pandas as pd
 
 from auglm.formula.factors import Factor, as_factor, level_text
 from auglm.formula.spellings import as_printed, match_levels
-from auglm.messages import listing, offending_rows
+from auglm.messages import listing, offending_rows, warn_caller
 
 type ColumnValues = np.ndarray | Factor
 
@@ -61,8 +59,7 @@ class InputFrame:
         if dropped.all():
             raise ValueError(f"Every row has a missing value ({counts}). Fill them in, or leave out those columns.")
         if warn:
-            message = f"Dropped {dropped.sum():,} of {len(dropped):,} rows with missing values ({counts})."
-            warnings.warn(message, skip_file_prefixes=(str(Path(__file__).parents[1]),), stacklevel=2)
+            warn_caller(f"Dropped {dropped.sum():,} of {len(dropped):,} rows with missing values ({counts}).")
         return np.flatnonzero(~dropped)
 
     def index_at(self, rows: np.ndarray | None) -> pd.Index:

@@ -1,13 +1,11 @@
 """Text columns that are not the factors they seem to be. A Categorical or `C()` is taken at its word."""
 
 import re
-import warnings
-from pathlib import Path
 
 from auglm.formula.factors import Factor
 from auglm.formula.spellings import DATE_TEXT, as_printed, caseless, find_twins
 from auglm.formula.tree import Node, label
-from auglm.messages import listing
+from auglm.messages import listing, warn_caller
 
 _NUMBER_TEXT = re.compile(r"[-+−(]?[$€£¥]?\s?[-+−]?[.,]?\d[\d.,'’\s]*([eE][-+]?\d+)?\s?[%$€£)]?")
 _UNIT = r"(?!(?:st|nd|rd|th)$)(?:[^\W\d_]|[°%‰/'\"″′€£¥₹])+(?:\^?[23])?(?:/\w+)?\.?"
@@ -15,7 +13,8 @@ _QUANTITY = re.compile(
     rf"(?P<before>[A-Z]{{3}} |[A-Z]*[$₹₩₽] ?)?(?P<number>[-+−]?[.,]?\d[\d.,]*)(?P<after>\s?{_UNIT})?"
 )
 _CLOCK = re.compile(r"\d+:\d\d(:\d\d)?([.,]\d+)?( ?[ap]m)?", re.I)
-_PLACEHOLDERS = frozenset({"na", "n/a", "#n/a", "nan", "null", "missing", "?", "-", "--", "."})
+_NOT_AVAILABLE = frozenset({"na", "n/a", "#n/a", "<na>", "nan", "null", "."})
+_PLACEHOLDERS = _NOT_AVAILABLE | {"missing", "?", "-", "--"}
 
 
 def refuse_disguised(factor: Factor, node: Node) -> None:
@@ -70,9 +69,17 @@ def refuse_lookalikes(factor: Factor, node: Node) -> None:
             "with .astype('category')."
         )
     if twins := find_twins(factor.levels, caseless):
-        warnings.warn(
-            f"{label(node)!r} has the levels {twins[0]!r} and {twins[1]!r}, which differ only in case and are kept "
-            "apart. Merge them with .str.lower(), or say that they differ with .astype('category').",
-            skip_file_prefixes=(str(Path(__file__).parents[1]),),
-            stacklevel=2,
+        warn_caller(
+            f"{label(node)!r} has the levels {twins[0]!r} and {twins[1]!r}, which differ only in case or a full stop, "
+            "and are kept apart. Merge them, as with .str.lower(), or say that they differ with .astype('category')."
+        )
+    warn_of_placeholders(factor, node)
+
+
+def warn_of_placeholders(factor: Factor, node: Node) -> None:
+    """The text "NA" is a missing value that was not read as one, unless it is Namibia."""
+    if factor.source == "text" and (found := [text for text in factor.levels if text.lower() in _NOT_AVAILABLE]):
+        warn_caller(
+            f"{label(node)!r} has the label {found[0]!r}, which counts as a level and not as missing. If it is "
+            f"missing, use .replace({found[0]!r}, None); if not, say so with .astype('category')."
         )

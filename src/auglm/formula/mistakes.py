@@ -32,6 +32,7 @@ def checked_design(formula: str | Sequence[str], data: Any) -> Design:
     for _, right in sides:
         for operation in _term_operations(right):
             _refuse_arithmetic(operation)
+            _refuse_ratio(operation, design)
             _refuse_measured_groups(operation, design.frame)
     for node in nodes:
         for column, level in _tested_levels(node):
@@ -91,6 +92,20 @@ def _refuse_arithmetic(node: Operation) -> None:
                         f"For a difference, write I({before} - {operand}); otherwise leave it out."
                     )
                 mentioned.update(walk(operand))
+
+
+def _refuse_ratio(node: Operation, design: Design) -> None:
+    """Nothing is nested in a measurement, so `weight / height` was meant as a ratio."""
+    match node:
+        case Operation(("/",), (Name(outer), Name(inner))) if {outer, inner} <= set(design.uses.fixed):
+            pair = design.frame[[outer, inner]]
+            if all(dtype.kind == "f" for dtype in pair.dtypes) and design.frame[outer].nunique() > 2:
+                first, second = node.operands
+                if outer not in design.uses.groups:
+                    raise ValueError(
+                        f"In a formula, '/' nests one factor in another, but both sides of {node} are numbers. Write "
+                        f"I({node}) for the ratio, C({first})/{second} to nest, or {first} + {first}:{second}."
+                    )
 
 
 def _has_dot(node: Node) -> bool:

@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from auglm.formula.arrays import Response
+from auglm.formula.disguises import warn_of_placeholders
 from auglm.formula.expressions import bind
 from auglm.formula.factors import Factor, as_factor, level_text
 from auglm.formula.tree import Call, Level, Node, Operation, Parentheses, Prefix, label
@@ -44,6 +45,8 @@ def read_response(node: Node, variables: Variables) -> Response:
         factor, level = as_factor(variables.column(node.column)), level_text(node.level.value)
         if variables.training and level not in factor.levels:
             raise unknown(f"level of {node.column.name!r},", level, factor.levels)
+        if variables.training:
+            warn_of_placeholders(factor, node.column)
         chosen = factor.codes == (factor.levels.index(level) if level in factor.levels else -1)
         return Response(node.column.name, chosen.astype(float), levels=(f"not {level}", level))
     if isinstance(node, Operation) and node.operators[0] == "|":
@@ -57,6 +60,7 @@ def read_response(node: Node, variables: Variables) -> Response:
     elif factor.source == "dates":
         raise ValueError(f"The response {label(node)!r} holds dates or times. Convert it to a number, such as days.")
     else:
+        warn_of_placeholders(factor, node)
         factor = factor if len(factor.levels) == 2 else factor.used()
         variables.memory.factors[node] = replace(factor, codes=factor.codes[:0].copy())
     return Response(label(node), factor.codes.astype(float), levels=factor.levels)

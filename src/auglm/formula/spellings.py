@@ -11,7 +11,7 @@ import numpy as np
 
 from auglm.formula.factors import DECIMAL, Factor
 
-_INVISIBLE = dict.fromkeys(map(ord, "\u00ad\u200b\u200e\u200f\u2060\ufeff"))
+_INVISIBLE = re.compile(r"\x1b\[[\d;]*m|[\x00-\x08\x7f\u00ad\u200b\u200e\u200f\u2060\ufeff]")
 _ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d([T ]\d.*)?")
 _MONTH = r"(\d{1,2}|(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*)"
 DATE_TEXT = re.compile(
@@ -23,12 +23,12 @@ _GENOTYPE = re.compile(r"(([a-z])/?\2)+")
 
 def as_printed(text: str) -> str:
     """The label without what a reader cannot see: extra spaces, invisible marks and its Unicode form."""
-    return " ".join(normalize("NFKC", text).translate(_INVISIBLE).split())
+    return " ".join(_INVISIBLE.sub("", normalize("NFKC", text)).split())
 
 
 def caseless(text: str) -> str:
-    """The printed label in lower case, unless it is a genotype such as Aa, whose case is its meaning."""
-    printed = as_printed(text)
+    """The printed label in lower case, with no final full stop. A genotype such as Aa keeps its case."""
+    printed = re.sub(r"(?<=\w)\.$", "", as_printed(text))
     return printed if _GENOTYPE.fullmatch(printed.casefold()) else printed.casefold()
 
 
@@ -48,7 +48,7 @@ def match_levels(factor: Factor, known: tuple[str, ...], name: str) -> Factor:
         if not (unseen := factor.levels[len(known) :]):
             return factor
         same, similar = _by_key(known, _value), _by_key(known, _loosely)
-        dated = all(isinstance(value, datetime) for value in same)
+        forms = set(map(_date_form, known))
         meant = []
         for text in unseen:
             matches = same.get(_value(text), [])
@@ -57,8 +57,11 @@ def match_levels(factor: Factor, known: tuple[str, ...], name: str) -> Factor:
                     f"{text!r} is not a level of the fit, but looks like {' or '.join(map(repr, candidates[:2]))}. "
                     "Spell it as in the fit or, if it is a new group, give it a label unlike the others."
                 )
-            if dated and DATE_TEXT.fullmatch(text) and not isinstance(_value(text), datetime):
-                raise ValueError(f"The fit has dates such as {known[0]}, not {text!r}. Use pandas.to_datetime.")
+            if not matches and None not in forms and _date_form(text) not in forms and re.search(r"\d{4}|\d/", text):
+                raise ValueError(
+                    f"The fit has dates such as {known[0]!r}, but {text!r} is written in another way. "
+                    "Write both alike, as with pandas.to_datetime."
+                )
             meant.append(matches[0] if matches else text)
     except ValueError as error:
         raise ValueError(f"In the column {name!r}: {error}") from None
@@ -66,6 +69,13 @@ def match_levels(factor: Factor, known: tuple[str, ...], name: str) -> Factor:
     position = {text: i for i, text in enumerate(levels)}
     codes = np.array([position[text] for text in (*known, *meant)], dtype=np.intp)[factor.codes]
     return replace(factor, codes=codes, levels=levels)
+
+
+def _date_form(text: str) -> str | None:
+    """How a date is written, as `9/9/9` or `a 9, 9`; None for any other label."""
+    if _ISO_DATE.fullmatch(text):
+        return "ISO"
+    return re.sub(r"[A-Za-z]+", "a", re.sub(r"\d+", "9", text)) if DATE_TEXT.fullmatch(text) else None
 
 
 def _by_key(labels: Iterable[str], key: Callable[[str], Hashable]) -> dict[Hashable, list[str]]:
@@ -96,5 +106,5 @@ def _loosely(text: str) -> Hashable:
         return value.replace(tzinfo=None)
     if DECIMAL.fullmatch(number := value.replace(",", ".")):
         return Decimal(number)
-    plain = "".join(char for char in normalize("NFD", value.casefold()) if not combining(char))
+    plain = "".join(char for char in normalize("NFD", caseless(value).casefold()) if not combining(char))
     return re.sub(r"(?<![\d.])0+(?=\d)", "", plain)
