@@ -17,7 +17,7 @@ def listing(names: Iterable[object], most: int = 8) -> str:
 
 
 def nearest(name: str, choices: Iterable[str]) -> str | None:
-    """The choice that `name` is a slip of the fingers for: about one wrong letter in five, whatever the case."""
+    """The choice that `name` abbreviates, or misspells by about one letter in five, whatever the case."""
     by_lower_case, typed = {choice.strip().lower(): choice for choice in reversed(list(choices))}, name.lower()
     for guess in get_close_matches(typed, by_lower_case, n=5, cutoff=0.5):
         edits = SequenceMatcher(None, typed, guess).get_opcodes()
@@ -26,7 +26,9 @@ def nearest(name: str, choices: Iterable[str]) -> str | None:
             wrong -= 1
         if wrong <= min(3, (min(len(typed), len(guess)) + 2) // 5):
             return by_lower_case[guess]
-    return None
+    start = typed.replace("_", "")
+    longer = [choice for key, choice in by_lower_case.items() if key.replace("_", "").startswith(start)]
+    return longer[0] if len(start) >= 4 and len(longer) == 1 else None
 
 
 def unknown(what: str, name: object, valid: Iterable[str], remedy: str = "") -> ValueError:
