@@ -15,13 +15,16 @@ from auglm.posterior import checks, pointwise
 from auglm.posterior.averages import Averages
 from auglm.posterior.claims import evaluate
 from auglm.posterior.curves import fitted_curves
+from auglm.posterior.estimability import PRIOR_DECIDES, warn_of_prior
 from auglm.posterior.parameters import Names, Parameters
 from auglm.posterior.predict import Prediction, target, thinned
 from auglm.posterior.predictors import LinearPredictors
-from auglm.posterior.summary import ratios, summarise, weigh_claims
+from auglm.posterior.ratios import ratios
+from auglm.posterior.summary import summarise, weigh_claims
 from auglm.posterior.tables import Table
 from auglm.settings import Seed, seed_sequence
 from auglm.specification.run import Run
+from auglm.specification.specification import ROW
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -110,8 +113,11 @@ class Fit:
         return labelled(evaluate(expression, self._parameters), expression)
 
     def ratios(self, *, prob: float = 0.95) -> pd.DataFrame:
-        """exp(slope): odds ratios under a logit link, rate ratios under a log link, hazard ratios under cloglog."""
-        return ratios(self._parameters, prob)
+        """exp(slope): odds ratios under a logit link, rate ratios under a log link, hazard ratios under cloglog.
+
+        Levels with no intercept are set against their first. A rate ratio is one of means, extra zeros included.
+        """
+        return ratios(self._specification, self._run.posterior, prob)
 
     # Predictions
 
@@ -146,8 +152,13 @@ class Fit:
         prediction = self._prediction(data, kind, groups, draws, random_seed)
         values, index = prediction.whole(), prediction.rows.index
         if kind == "response":
-            return spaced(responses(values, self._specification, index), self._parameters.shape[1])
-        return spaced(labelled(values, kind, index, prediction.classes), self._parameters.shape[1])
+            array = responses(values, self._specification, index)
+        else:
+            array = labelled(values, kind, index, prediction.classes)
+        if (undecided := prediction.prior_decides()).any():
+            array = array.assign_coords({PRIOR_DECIDES: (ROW, undecided)})
+            warn_of_prior(f"row {label}" for label in index[undecided])
+        return spaced(array, self._parameters.shape[1])
 
     def predict_intervals(
         self,
@@ -177,7 +188,8 @@ class Fit:
     ) -> pd.DataFrame:
         """How the mean response changes with each data column, through all its terms, averaged over the rows.
 
-        A number gets its slope. A factor, or a column of 0s and 1s, gets each level's difference from the first.
+        A number gets its slope. A factor, or a column of 0s and 1s, gets each level's difference from the reference.
+        A binomial row counts once for each of its trials.
         """
         return self._averages(data, groups, random_seed).marginal_effects(columns, prob)
 
@@ -217,9 +229,10 @@ class Fit:
 
     def loo(self) -> "ELPDDataLOO":
         """Leave-one-out cross-validation by Pareto smoothed importance sampling, as ArviZ's own result."""
-        from auglm.posterior.elpd import loo
+        from auglm.posterior.elpd import loo, warn_of_pareto_k
 
-        return loo(self._parameters)
+        warn_of_pareto_k(result := loo(self._parameters))
+        return result
 
     def r2(self, *, prob: float = 0.95) -> pd.DataFrame:
         """Bayesian R²: the variance of the fitted means, as a share of that plus the model's residual variance."""
@@ -333,8 +346,9 @@ def compare(fits: Mapping[str, Any], method: str = "stacking") -> pd.DataFrame:
 
     Each value of `fits` is a `Fit`, or a result of `fit.loo()` or `model.kfold()`. `method` is that of the weights.
     """
-    from auglm.posterior.elpd import compare_results
+    from auglm.posterior.elpd import compare_results, loo
 
     if not isinstance(fits, Mapping) or len(fits) < 2:
         raise ValueError("Give two or more fits by name, as in compare({'line': fit1, 'curve': fit2}).")
-    return compare_results({name: fit.loo() if isinstance(fit, Fit) else fit for name, fit in fits.items()}, method)
+    results = {name: loo(fit._parameters) if isinstance(fit, Fit) else fit for name, fit in fits.items()}
+    return compare_results(results, method)

@@ -24,8 +24,10 @@ def test_log_likelihood_and_r2_follow_the_law(family, modelled):
     expected = (law.logpmf if data.y.dtype.kind == "i" else law.logpdf)(data.y.to_numpy())
     np.testing.assert_allclose(flat(fit.log_likelihood()), expected, atol=1e-7)
     np.testing.assert_allclose(flat(fit.log_likelihood(data.iloc[3:5])), expected[:, 3:5], atol=1e-7)
-    explained = law.mean().var(axis=1, ddof=1)
-    assert fit.r2()["mean"].item() == pytest.approx((explained / (explained + law.var().mean(axis=1))).mean())
+    trials = data.n.to_numpy() if family == "binomial" else np.ones(len(data), int)
+    means, variances = (np.repeat(moment / trials, trials, axis=1) for moment in (law.mean(), law.var()))
+    explained = means.var(axis=1, ddof=1)
+    assert fit.r2()["mean"].item() == pytest.approx((explained / (explained + variances.mean(axis=1))).mean())
 
 
 @pytest.mark.parametrize("labels", [{"ant": "ant", "bee": "bee", "cat": "cat"}, {"ant": 2, "bee": 5, "cat": 10}])
@@ -59,7 +61,7 @@ def test_smoothing_agrees_with_arviz_on_heavy_tails_and_survives_degenerate_rows
     np.testing.assert_allclose(found[0], logsumexp(weights + log_p, axis=1))
     np.testing.assert_allclose(found[2], k)
     without, within, k = smoothed_loo(np.stack([np.zeros(1000), np.append(-2000, rng.random(999))]), 1.0)
-    assert without[0] == pytest.approx(0) == within[0] and np.isnan(k[0])
+    assert without[0] == pytest.approx(0) == within[0] and k[0] == 0
     assert without[1] == pytest.approx(-2000 + np.log(1000)) and k[1] == np.inf
 
 
@@ -86,7 +88,7 @@ def test_rows_with_no_trials_add_nothing():
     data.iloc[:10, data.columns.get_indexer(["y", "n"])] = 0
     fit = fit_briefly(Model("p(y, n) ~ x", data, "binomial"))
     np.testing.assert_allclose(fit.loo().elpd_i[:10], 0, atol=1e-12)
-    assert fit.loo().pareto_k[:10].isnull().all()
+    assert (fit.loo().pareto_k[:10] == 0).all()
     assert np.isfinite([fit.check_dispersion().ratio, fit.r2()["mean"].item()]).all()
 
 
@@ -105,6 +107,60 @@ def test_compare():
             auglm.compare({"a": right, "b": other})
     with pytest.raises(ValueError, match="by name"):
         auglm.compare([right, wrong])
+
+
+def test_loo_blames_no_row_that_is_fitted_with_certainty():
+    model = Model("y ~ z + I(z**2)", auglm.datasets.load("quadratic_probit"), "bernoulli", link="probit")
+    found = model.fit(**QUIET).loo()
+    assert not found.warning and (found.pareto_k <= 0.7).all()
+
+
+def test_compare_pairs_rows_however_they_are_ordered():
+    data = simulated("bernoulli")
+    small = fit_briefly(Model("y ~ x", data, "bernoulli")).loo()
+    by_outcome = data.copy()  # the same responses in each place, so that they give no sign of the shuffle
+    by_outcome.loc[data.y == 1] = data[data.y == 1].iloc[::-1].set_axis(data.index[data.y == 1])
+    for other in (data.sort_index(), data.sort_index().reset_index(drop=True), by_outcome):
+        large = fit_briefly(Model("y ~ x + f", other, "bernoulli")).loo()
+        gaps = small.elpd_i.values[np.argsort(data.x.values)] - large.elpd_i.values[np.argsort(other.x.values)]
+        assert auglm.compare({"a": small, "b": large}).dse.max() == pytest.approx(np.sqrt(len(gaps)) * gaps.std())
+
+
+@pytest.mark.filterwarnings("ignore::auglm.ConvergenceWarning", "ignore:Comparing")
+def test_compare_refuses_scores_of_different_things():
+    data = simulated("bernoulli")
+    binary = fit_briefly(Model("y ~ x", data, "bernoulli"))
+    folded = [binary.model.kfold(2, draws=100, chains=2, progressbar=False, random_seed=seed) for seed in (1, 2)]
+    for a, b, message in [
+        (binary, fit_briefly(Model("y ~ x", data)), "probability and the other a density"),
+        (binary, fit_briefly(Model("p(y, n) ~ x", data, "binomial")), "same trials"),
+        (*folded, "different folds"),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            auglm.compare({"a": a, "b": b})
+    assert len(auglm.compare({"a": folded[0], "b": folded[0], "c": fit_briefly(Model("y ~ x", data, "poisson"))})) == 3
+
+
+def test_compare_names_the_model_with_an_influential_row():
+    data = simulated("gaussian")
+    data.loc[150, ["x", "y"]] = [30, -30]
+    with pytest.warns(UserWarning, match="row 150 .* of 'line'"):
+        auglm.compare({"line": Model("y ~ x", data).fit(**QUIET), "flat": Model("y ~ 1", data).fit(**QUIET)})
+
+
+def share_inside(ax):
+    ends = np.array(ax.collections[0].get_segments())[:, :, 1]
+    dots = ax.lines[-1].get_ydata()
+    return np.mean((ends[:, 0] <= dots) & (dots <= ends[:, 1]))
+
+
+def test_calibration_passes_a_right_mixed_model_and_fails_a_wrong_curve():
+    rng = np.random.default_rng(0)
+    x, g = rng.standard_normal(1200), np.arange(1200) // 4
+    eta = 1.2 * rng.standard_normal(300)[g] + rng.logistic(size=1200)
+    right = fit_briefly(Model("y ~ x + (1 | g)", {"y": eta + x > 0, "x": x, "g": g}, "bernoulli"))
+    wrong = fit_briefly(Model("y ~ x + (1 | g)", {"y": eta + 2 * x + 2 * x**2 > 2, "x": x, "g": g}, "bernoulli"))
+    assert share_inside(right.plot_check()) >= 0.9 > share_inside(wrong.plot_check())
 
 
 @pytest.mark.parametrize(("family", "modelled"), EVERY_LAW)

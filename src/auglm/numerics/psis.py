@@ -1,11 +1,17 @@
 """Leave-one-out densities by Pareto smoothed importance sampling, for many rows at once.
 
 Vehtari, Simpson, Gelman, Yao and Gabry (2024), with the generalised Pareto fit of Zhang and Stephens (2009). The
-results agree with ArviZ's, which takes the rows one by one and keeps a weight for each draw and row. Arrays are
+densities agree with ArviZ's, which takes the rows one by one and keeps a weight for each draw and row. Arrays are
 shaped (row, draw).
 """
 
 import numpy as np
+
+_EVEN = 0.99
+
+
+def largest_reliable_k(draws: int) -> float:
+    return float(min(1 - 1 / np.log10(draws), 0.7))
 
 
 @np.errstate(divide="ignore")
@@ -18,7 +24,10 @@ def log_mean_exp(x: np.ndarray) -> np.ndarray:
 def smoothed_loo(log_likelihood: np.ndarray, efficiency: float) -> np.ndarray:
     """Each row's log predictive density without it and with it, and its Pareto k, stacked.
 
-    `efficiency` is the effective sample size per draw. k is NaN where the largest weights are too alike to fit.
+    `efficiency` is the effective sample size per draw.
+
+    Pareto k measures the tail's shape and not its size, so it can be large or undefined where the weights are all but
+    equal, as in a row that is fitted at p = 0.999. Where they keep 99% of the effective sample, such a k is given as 0.
     """
     log_p = np.array(log_likelihood, order="C")
     n = log_p.shape[1]
@@ -38,7 +47,9 @@ def smoothed_loo(log_likelihood: np.ndarray, efficiency: float) -> np.ndarray:
     total = np.logaddexp(np.log(n - m), log_mean_exp(products) + np.log(m))
     without = least[:, 0] + total - np.log(body + smoothed.sum(axis=1))
     within = most[:, 0] + np.log(np.exp(log_p - most).mean(axis=1))
-    return np.array([without, within, np.where(np.isnan(k) & (cutoff < 1e-300), np.inf, k)[:, 0]])
+    even = weights.sum(axis=1) ** 2 > _EVEN * n * np.vecdot(weights, weights)
+    k = np.where(np.isnan(k), np.inf, k)[:, 0]
+    return np.array([without, within, np.where(even & (k > largest_reliable_k(n)), 0, k)])
 
 
 def _fit_pareto(excess: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

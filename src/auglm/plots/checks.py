@@ -7,7 +7,7 @@ from matplotlib.patches import Patch
 from matplotlib.ticker import LogLocator, MaxNLocator
 
 from auglm.plots.style import COLOURS, GREY, INK, bulk, density, density_axis, finish, legend, literal, single
-from auglm.posterior.checks import Dispersion
+from auglm.posterior.checks import Dispersion, calibration
 from auglm.posterior.predict import Prediction, target, thinned
 from auglm.posterior.prior import draw_prior
 from auglm.posterior.tables import describe, tails
@@ -39,7 +39,7 @@ def plot_dispersion(check: Dispersion, ax: Axes | None) -> Axes:
 def plot_check(
     specification: Specification, posterior: Posterior | None, prob: float, rng: np.random.Generator, ax: Axes | None
 ) -> Axes:
-    """Frequencies for counts and classes, calibration for two outcomes, and densities for the rest.
+    """Frequencies for counts and classes, calibration for two outcomes or unequal trials, and densities for the rest.
 
     With no `posterior`, it simulates from the prior.
     """
@@ -55,10 +55,13 @@ def plot_check(
         _densities(ax, outcome.y, simulated)
         density_axis(finish(ax, name, title=f"{source} predictive check"))
         return ax
-    if outcome.y.max() <= 1 == outcome.trials.max() and specification.family.symbol == "p" and source == "posterior":
+    # With unequal trials, the frequencies of successes would mostly show those of the trials.
+    binary, unequal = outcome.y.max() <= 1 == outcome.trials.max(), np.ptp(outcome.trials[outcome.trials > 0]) > 0
+    if (binary or unequal) and specification.family.symbol == "p" and source == "posterior":
         _calibration(ax, outcome.y, simulated, prob)
-        success = f"{name} = {outcome.classes[1] if outcome.classes else 1}"
-        return finish(ax, f"fitted P({success})", f"share of rows with {success}", f"{source} predictive check")
+        success = f"{name} = {outcome.classes[1] if outcome.classes else 1}" if binary else f"success in {name}"
+        share = f"share of {'rows' if binary else 'trials'} with {success}"
+        return finish(ax, f"fitted P({success})", share, f"{source} predictive check")
     width = _frequencies(ax, outcome.y, outcome.classes, simulated, prob)
     name = f"successes in {name}" if specification.design.response.trials is not None else name
     return finish(
@@ -114,14 +117,10 @@ def _frequencies(ax: Axes, y: np.ndarray, classes: tuple[str, ...] | None, simul
 
 def _calibration(ax: Axes, y: np.ndarray, simulated: Prediction, prob: float) -> None:
     """Any model with an intercept gets the number of successes right, so rows are grouped by fitted probability."""
-    means = (np.atleast_3d(simulated.family.mean(eta))[..., -1].mean(axis=0) for _, eta in simulated.predictors)
-    fitted = np.concatenate(list(means))
-    edges = np.quantile(fitted, np.linspace(0, 1, int(np.clip(len(y) // 15, 2, 10)) + 1)[1:-1])
-    bins = np.unique(np.searchsorted(edges, fitted), return_inverse=True)[1]
-    sizes = np.bincount(bins)
-    shares = sum(values @ np.eye(len(sizes))[bins[rows]] for rows, values in simulated) / sizes
-    x, (_, lower, upper) = np.bincount(bins, fitted) / sizes, describe(shares.T, prob)[:, 2:].T
+    expected, observed, replicated = calibration(simulated, y)
+    x, shares = np.nanmedian(expected, axis=1), np.nanmedian(observed, axis=1)
+    lower, upper = np.clip(x + describe(replicated - expected, prob)[:, 3:].T, 0, 1)
     ax.axline((x[0], x[0]), slope=1, color=GREY, linestyle="--", linewidth=1)
     bars = ax.vlines(x, lower, upper, color=COLOURS[0], linewidth=7, alpha=0.4)
-    dots = ax.plot(x, np.bincount(bins, y) / sizes, "o", color=INK)[0]
+    dots = ax.plot(x, shares, "o", color=INK)[0]
     legend(ax, [(dots, "observed"), (bars, f"simulated: {100 * prob:g}% interval")], loc="upper left")

@@ -11,7 +11,7 @@ from matplotlib.ticker import MaxNLocator
 from auglm.display.equations import linked
 from auglm.display.markup import plain
 from auglm.messages import listing
-from auglm.plots.style import COLOURS, GREY, bulk, colour, density, density_axis, finish, legend, literal, single
+from auglm.plots.style import COLOURS, GREY, INK, bulk, colour, density, density_axis, finish, legend, literal, single
 from auglm.posterior.curves import Curve, Curves, value_text
 from auglm.posterior.predict import Prediction, classes_of
 from auglm.specification.specification import Specification
@@ -61,6 +61,15 @@ def plot_curve(
                 ax.plot(curve.x, median, dashes, color=shade, linewidth=1 if many else 2.2, zorder=3)
                 if not many:
                     ax.fill_between(curve.x, low, high, color=shade, alpha=0.2, linewidth=0)
+            if (undecided := curve.prior_decides).any():
+                ax.plot(
+                    curve.x[undecided] + dodge,
+                    median[undecided],
+                    "x",
+                    color=INK,
+                    markersize=9 if fitted.levels else 4,
+                    zorder=5,
+                )
             if kind in ("mean", "response"):
                 dots = shade if classes or (by and not many) else GREY
                 _scatter(ax, specification, fitted, curve, k, dodge, 0.3 * shift, dots)
@@ -77,6 +86,8 @@ def plot_curve(
         title += "\nat " + listing((f"{name} = {value_text(value)}" for name, value in fitted.held.items()), 3)
     if kind in ("mean", "response") and (curves[0].to_exposure != 1).any():
         title += "; dots are scaled to that exposure"
+    if any(curve.prior_decides.any() for curve in curves):
+        title += "\ncrosses mark what only the prior decides"
     return finish(ax, fitted.x, _quantity(specification, kind), title)
 
 
@@ -112,6 +123,8 @@ def plot_predictive(specification: Specification, prediction: Prediction, label:
     if not np.isfinite(values).any(axis=0).all():
         raise ValueError("A row has no prediction in any draw, so there is nothing to draw.")
     names = [label if label and len(index) == 1 else f"{label or 'row'} {name}" for name in index]
+    undecided = prediction.prior_decides()
+    names = [name + " (the prior decides)" * bool(mark) for name, mark in zip(names, undecided, strict=True)]
     if values.ndim == 3:
         names = [f"{name}: {one}" for name in names for one in classes or ()]
     values, ax = values.reshape(len(values), -1).T, single(ax)
@@ -142,6 +155,6 @@ def plot_predictive(specification: Specification, prediction: Prediction, label:
         ax.set_xticks(range(len(classes)), list(map(literal, classes)))
     else:
         ax.xaxis.set_major_locator(MaxNLocator(integer=True))
-    if len(entries) > 1 or label:
+    if len(entries) > 1 or label or undecided.any():
         legend(ax, entries)
     return ax

@@ -1,18 +1,26 @@
-"""Effects on the scale of the response, averaged over rows: marginal effects and contrasts."""
+"""Effects on the scale of the response, all by one mechanism: predict on a grid, average with weights, compare."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import replace
-from typing import Any
+import warnings
+from collections.abc import Callable, Mapping, Sequence
+from functools import cache
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from auglm.formula import Groups, Predictor, Rows
+from auglm.formula import Groups, Rows
 from auglm.formula.columns import InputFrame, to_frame
-from auglm.messages import unknown
-from auglm.posterior.predict import Prediction, Target, classes_of, with_classes
+from auglm.formula.factors import level_text
+from auglm.formula.roles import differentiated, factor_values, is_fixed_factor, trial_columns
+from auglm.messages import listing, unknown
+from auglm.posterior.estimability import marked, prior_decides
+from auglm.posterior.predict import Prediction, Target, checked_trials, classes_of, with_classes
+from auglm.posterior.slopes import Slopes
 from auglm.posterior.tables import Table, tails
 from auglm.specification.specification import Posterior, Specification
+
+type Estimates = dict[str, np.ndarray]
+"""Draws by label, each shaped (class, draw), with one class if the response has none."""
 
 
 def predictor_columns(specification: Specification) -> list[str]:
@@ -33,11 +41,40 @@ def check_settings(specification: Specification, settings: object) -> dict[str, 
     return dict(settings)
 
 
-def with_values(frame: pd.DataFrame, settings: Mapping[str, Any]) -> pd.DataFrame:
-    changed = frame.copy(deep=False)
-    for name, value in settings.items():
-        changed[name] = value
-    return changed
+class Grid(NamedTuple):
+    """The rows to average over, each with a positive weight."""
+
+    frame: pd.DataFrame
+    weights: np.ndarray
+
+    @classmethod
+    def of(cls, specification: Specification, data: Any) -> Grid:
+        """The training rows, or those of `data`. A row counts once for each of its trials, where those are given."""
+        design = specification.design
+        frame, weights = design.frame, specification.outcome.trials
+        if data is not None:
+            table, counts = InputFrame(data), trial_columns(design)
+            has_trials = bool(counts) and all(name in table.keys for name in counts)
+            wanted = dict.fromkeys([*predictor_columns(specification), *counts * has_trials])
+            names = [name for name in wanted if name in table.keys]
+            rows = table.complete_rows(names)
+            frame = to_frame({name: table.own(name, rows) for name in names}, table.index_at(rows))
+            trials = checked_trials(design.new_trials(frame), frame.index) if has_trials else None
+            weights = np.ones(len(frame)) if trials is None else trials
+        if not (counted := weights > 0).any():
+            raise ValueError("Every row has zero trials, so there is nothing to average over.")
+        return cls(frame, weights) if counted.all() else cls(frame[counted], weights[counted])
+
+    def with_values(self, settings: Mapping[str, Any]) -> pd.DataFrame:
+        changed = self.frame.copy(deep=False)
+        for name, value in settings.items():
+            changed[name] = value
+        return changed
+
+    def average(self, prediction: Prediction) -> np.ndarray:
+        """Shaped (class, draw)."""
+        shares = self.weights / self.weights.sum()
+        return sum(shares[at] @ np.atleast_3d(values).T for at, values in prediction)  # type: ignore[return-value]
 
 
 class Averages:
@@ -47,98 +84,86 @@ class Averages:
         self, specification: Specification, posterior: Posterior, data: Any, groups: Groups, rng: np.random.Generator
     ) -> None:
         self.specification, self.posterior, self.groups = specification, posterior, groups
-        self.design, self.seed = specification.design, rng.integers(2**63)
-        self.frame = self.design.frame
-        if data is not None:
-            table = InputFrame(data)
-            names = [name for name in predictor_columns(specification) if name in table.keys]
-            rows = table.complete_rows(names)
-            self.frame = to_frame({name: table.own(name, rows) for name in names}, table.index_at(rows))
+        self.design, self.seed, self.grid = specification.design, rng.integers(2**63), Grid.of(specification, data)
+
+    def mean(self, draws: Posterior, settings: Mapping[str, Any]) -> np.ndarray:
+        where, rng = Target(self._rows(settings)), np.random.default_rng(self.seed)
+        return self.grid.average(Prediction(self.specification, draws, where, "mean", rng))
+
+    def slope(self, draws: Posterior, rows: Rows, name: str) -> np.ndarray | None:
+        """None if the column acts only in steps."""
+        try:
+            derivative = differentiated(self.design, self.grid.frame, self.groups, rows, name)
+        except ValueError as error:
+            raise ValueError(f"{name!r} has no slope in some rows. {error} {_use_contrast(name)}") from None
+        if derivative is None:
+            # With the groups left out, a column that has only group slopes has no effect at all.
+            uses = self.design.uses
+            if self.groups != "none" or name in uses.fixed + uses.offsets:
+                return None
+            return 0 * self.mean(draws, {})
+        return self.grid.average(Slopes(self.specification, draws, rows, derivative, np.random.default_rng(self.seed)))
+
+    def table(self, estimate: Callable[[Posterior], Estimates], prob: float) -> Table:
+        """Describe what `estimate` makes of the draws, and mark what only the prior decides."""
+        tails(prob)
+        found = estimate(self.posterior)
+        index = with_classes(pd.Index(list(found)), classes_of(self.specification))
+        undecided = prior_decides(self.specification, self.posterior, lambda d: np.vstack(list(estimate(d).values())))
+        return marked(Table.describing(np.vstack(list(found.values())), index, prob), undecided)
 
     def contrast(self, first: Mapping[str, Any], second: Mapping[str, Any], prob: float) -> Table:
-        a, b = (self._mean_at(check_settings(self.specification, settings)) for settings in (first, second))
-        with np.errstate(all="ignore"):
-            return self._table({"first": a, "second": b, "difference": a - b, "ratio": a / b}, prob)
+        def estimate(draws: Posterior) -> Estimates:
+            a, b = (self.mean(draws, check_settings(self.specification, settings)) for settings in (first, second))
+            with np.errstate(all="ignore"):
+                return {"first": a, "second": b, "difference": a - b, "ratio": a / b}
+
+        return self.table(estimate, prob)
 
     def marginal_effects(self, columns: str | Sequence[str] | None, prob: float) -> Table:
-        tails(prob)
         uses, known = self.design.uses, predictor_columns(self.specification)
-        names = (
-            [columns] if isinstance(columns, str) else list(uses.fixed + uses.slopes if columns is None else columns)
-        )
-        if not names:
+        asked = [columns] if isinstance(columns, str) else uses.fixed + uses.slopes if columns is None else columns
+        if not (names := list(dict.fromkeys(asked))):
             raise ValueError("There is no predictor to take a marginal effect of.")
-        found = {}
-        for name in dict.fromkeys(names):
+        for name in names:
             if name not in known:
                 raise unknown("predictor", name, known)
-            if levels := self._levels(self.design.frame[name]):
-                reference = self._mean_at({name: levels[0]})
-                for level in levels[1:]:
-                    found[f"{name}: {level} - {levels[0]}"] = self._mean_at({name: level}) - reference
-            else:
-                found[name] = self._slope(name)
-        return self._table(found, prob)
+        rows = cache(lambda: self._rows({}))
 
-    @staticmethod
-    def _levels(column: pd.Series) -> list[Any]:
-        """The values of a factor, or of a column that is only ever 0 or 1."""
+        def estimate(draws: Posterior) -> Estimates:
+            found, in_steps = {}, []
+            for name in names:
+                levels, is_number = self._levels(name)
+                if is_number and (slope := self.slope(draws, rows(), name)) is not None:
+                    found[name] = slope
+                elif levels:
+                    reference = self.mean(draws, {name: levels[0]})
+                    for level in levels[1:]:
+                        label = f"{name}: {level_text(level)} - {level_text(levels[0])}"
+                        found[label] = self.mean(draws, {name: level}) - reference
+                else:
+                    in_steps.append(name)
+            if in_steps:
+                message = f"The model changes only in steps with {listing(map(repr, in_steps))}, so there is no slope. "
+                if columns is not None or not found:
+                    raise ValueError(message + _use_contrast(in_steps[0]))
+                warnings.warn(message + _use_contrast(in_steps[0]), stacklevel=5)
+            return found
+
+        return self.table(estimate, prob)
+
+    def _levels(self, name: str) -> tuple[list[Any], bool]:
+        """The values to compare, with the formula's reference first, and whether a slope is to be tried instead."""
+        column, ordered = self.design.frame[name], factor_values(self.design, name)
         if isinstance(column.dtype, pd.CategoricalDtype):
-            return list(column.cat.categories)
-        return [False, True] if column.dtype == bool else [0, 1] if column.isin([0, 1]).all() else []
+            return ordered or list(column.cat.categories), False
+        if column.dtype == bool or column.isin([0, 1]).all():
+            return ordered or ([False, True] if column.dtype == bool else [0, 1]), False
+        return ordered, not is_fixed_factor(self.design, name)
 
-    def _rows(self, settings: Mapping[str, Any], groups: Groups) -> Rows:
-        return self.design.new_rows(with_values(self.frame, settings), groups)
-
-    def _mean_at(self, settings: Mapping[str, Any]) -> np.ndarray:
-        return self._mean(self._rows(settings, self.groups))
-
-    def _mean(self, rows: Rows, weights: np.ndarray | None = None) -> np.ndarray:
-        """Shaped (class, draw), with one class if the response has none."""
-        rng, weights = np.random.default_rng(self.seed), np.ones(len(rows)) if weights is None else weights
-        chunks = Prediction(self.specification, self.posterior, Target(rows), "mean", rng)
-        return sum((np.atleast_3d(values).T * weights[at, None]).sum(axis=1) for at, values in chunks) / len(rows)  # type: ignore[return-value]
-
-    def _slope(self, name: str) -> np.ndarray:
-        """By central differences. Each row stays in its groups, even if the column also labels them."""
-        base, x = self._rows({}, self.groups), self.frame[name].to_numpy(float)
-        scale = float(self.design.frame[name].std()) or 1.0
-        step = np.clip(x / 1000, 1e-11 * scale, 1e-5 * scale) if (x > 0).all() else np.full(len(x), 1e-5 * scale)
-        remedy = f"Compare two of its values with contrast({{{name!r}: a}}, {{{name!r}: b}})."
-        try:
-            moved = [
-                self._rows({name: x + t * step}, "none" if self.groups == "none" else "new") for t in (-1, 1, -2, 2)
-            ]
-        except ValueError as error:
-            raise ValueError(f"{name!r} has no slope in some rows. {error} {remedy}") from None
-        near, far = _distance(*moved[:2]), _distance(*moved[2:])
-        if not far > 1.9 * near:
-            raise ValueError(f"The model changes in steps with {name!r}, so it has no slope. {remedy}")
-        below, above = (_in_groups_of(base, rows) for rows in moved[:2])
-        weights = 1 / ((x + step) - (x - step))
-        return self._mean(above, weights) - self._mean(below, weights)
-
-    def _table(self, draws: dict[str, np.ndarray], prob: float) -> Table:
-        index = with_classes(pd.Index(list(draws)), classes_of(self.specification))
-        return Table.describing(np.vstack(list(draws.values())), index, prob)
+    def _rows(self, settings: Mapping[str, Any]) -> Rows:
+        return self.design.new_rows(self.grid.with_values(settings), self.groups)
 
 
-def _predictors(rows: Rows) -> list[Predictor]:
-    return [rows.mean, *rows.others.values()]
-
-
-def _distance(first: Rows, second: Rows) -> float:
-    """How far apart two codings of the same rows are."""
-    a, b = (
-        [array for p in _predictors(rows) for array in (p.X, p.offset, *(term.Z for term in p.groups))]
-        for rows in (first, second)
-    )
-    return sum(np.abs(one - other).sum() for one, other in zip(a, b, strict=True))
-
-
-def _in_groups_of(base: Rows, rows: Rows) -> Rows:
-    mean, *others = (
-        replace(moved, groups=tuple(replace(a, Z=b.Z) for a, b in zip(still.groups, moved.groups, strict=True)))
-        for still, moved in zip(_predictors(base), _predictors(rows), strict=True)
-    )
-    return Rows(rows.index, mean, dict(zip(rows.others, others, strict=True)))
+def _use_contrast(name: str) -> str:
+    return f"Compare two of its values with contrast({{{name!r}: a}}, {{{name!r}: b}})."

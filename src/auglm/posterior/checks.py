@@ -5,11 +5,12 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from auglm.families.base import Family, Predictors
-from auglm.posterior.predict import classes_of
+from auglm.posterior.predict import Prediction, classes_of
 from auglm.posterior.predictors import LinearPredictors
 from auglm.specification.specification import Posterior, Specification
 
 _RARE = 0.025
+_SAMPLED_TRIALS = 1000
 
 
 def _moments(family: Family, eta: Predictors, trials: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -21,18 +22,49 @@ def _moments(family: Family, eta: Predictors, trials: np.ndarray) -> tuple[np.nd
 def r2(specification: Specification, posterior: Posterior) -> np.ndarray:
     """In each draw, the variance of the rows' means, over that plus the mean of their variances.
 
-    Gelman, Goodrich, Gabry and Vehtari (2019).
+    Gelman, Goodrich, Gabry and Vehtari (2019). A binomial row counts once for each of its trials.
     """
-    specification = specification.take(np.flatnonzero(specification.outcome.trials > 0))
-    n, origin = len(specification.rows), None
+    family, weights, origin = specification.family, specification.outcome.trials, None
     sums = squares = noise = np.zeros(1)
-    for rows, eta in LinearPredictors(specification, posterior, specification.rows):
-        mean, variance = _moments(specification.family, eta, specification.outcome.trials[rows])
+    counted = np.flatnonzero(weights > 0)
+    for rows, eta in LinearPredictors(specification, posterior, specification.rows.take(counted)):
+        (mean, variance), w = np.atleast_3d(family.mean(eta), family.variance(eta)), weights[counted[rows]]
         origin = mean[:, :1].copy() if origin is None else origin  # measured from here, the squares cannot cancel
         mean = mean - origin
-        sums, squares, noise = sums + mean.sum(axis=1), squares + (mean**2).sum(axis=1), noise + variance.sum(axis=1)
+        sums, squares, noise = sums + w @ mean, squares + w @ mean**2, noise + w @ variance
+    n = weights.sum()
     explained = (squares - sums**2 / n).sum(axis=1) / max(n - 1, 1)
     return explained / (explained + noise.sum(axis=1) / n)
+
+
+def calibration(simulated: Prediction, successes: np.ndarray) -> np.ndarray:
+    """The expected, observed and simulated shares of successes, shaped (3, bin, draw); NaN where a bin is empty.
+
+    Each draw bins the trials by its own probabilities. Given those, the data of a right model are like simulated data.
+    The posterior mean would not do: a group's effect follows its responses, so successes would gather in the top bins.
+    """
+    family, trials, predictors = simulated.family, simulated.trials, simulated.predictors
+
+    def probabilities(eta: Predictors) -> np.ndarray:
+        return np.atleast_3d(family.mean(eta))[..., -1]
+
+    count = int(np.clip(trials.sum() // 15, 2, 10))
+    evenly = (np.arange(_SAMPLED_TRIALS) + 0.5) / _SAMPLED_TRIALS * trials.sum()
+    sample = simulated.rows.take(np.searchsorted(trials.cumsum(), evenly))
+    sampled = LinearPredictors(simulated.specification, simulated.posterior, sample).at(slice(None))
+    edges = np.quantile(probabilities(sampled), np.arange(1, count) / count, axis=1, method="lower")
+    edges *= 1 + 1e-12  # rows that are alike stay together, whatever their rounding
+    totals, starts = np.zeros((4, predictors.size * count)), count * np.arange(predictors.size)[:, None]
+    for rows, eta in predictors:
+        p, n = probabilities(eta), trials[rows]
+        bins = (starts + (p > edges[..., None]).sum(axis=0)).ravel()
+        for total, values in zip(
+            totals, (n, n * p, successes[rows], family.simulate(simulated.rng, eta, n)), strict=True
+        ):
+            total += np.bincount(bins, np.broadcast_to(values, p.shape).ravel(), len(total))
+    sizes, *sums = totals.reshape(4, -1, count).mT
+    with np.errstate(invalid="ignore"):
+        return (np.array(sums) / sizes)[:, (sizes > 0).mean(axis=1) >= 0.25]
 
 
 @dataclass(frozen=True, eq=False)

@@ -8,9 +8,11 @@ import numpy as np
 import pandas as pd
 
 from auglm.formula import Predictor, Rows
+from auglm.formula.roles import needs_seen_values
 from auglm.messages import unknown
 from auglm.posterior.averages import check_settings, predictor_columns
-from auglm.posterior.predict import Prediction, Target, classes_of
+from auglm.posterior.estimability import warn_of_prior
+from auglm.posterior.predict import Prediction, Target
 from auglm.specification.specification import Posterior, Specification
 
 _POINTS = 100
@@ -23,6 +25,8 @@ class Curve(NamedTuple):
     """Numbers, or for a factor, positions among its levels."""
     estimates: np.ndarray
     """Shaped (x, class, 3): the median and the interval's ends."""
+    prior_decides: np.ndarray
+    """Where along x the training design cannot tell the curve."""
     rows: np.ndarray
     """Which training rows belong with it."""
     to_exposure: np.ndarray
@@ -50,13 +54,22 @@ def _levels(column: pd.Series) -> tuple[list[Any] | None, np.ndarray]:
     return [False, True] if column.dtype == bool else None, column.to_numpy(float)
 
 
-def _split(column: pd.Series) -> tuple[list[Any], np.ndarray]:
+def _typical(specification: Specification, name: str) -> Any:
+    """The commonest level or the mean, where a row counts once for each of its trials."""
+    (levels, positions), weights = _levels(specification.design.frame[name]), specification.outcome.trials
+    if levels:
+        return levels[np.bincount(positions.astype(int), weights).argmax()]
+    mean = np.average(positions, weights=weights)
+    return positions[np.abs(positions - mean).argmin()] if needs_seen_values(specification.design, name) else mean
+
+
+def _split(column: pd.Series, weights: np.ndarray) -> tuple[list[Any], np.ndarray]:
     """The values to draw a curve for, and each row's nearest. A number with many values gets three quantiles."""
     levels, positions = _levels(column)
     if levels:
         return levels, positions
-    values = np.unique(positions)
-    values = values if len(values) <= 5 else np.unique(np.quantile(positions, [0.1, 0.5, 0.9], method="nearest"))
+    if len(values := np.unique(positions[weights > 0])) > 5:
+        values = np.unique(np.quantile(positions, [0.1, 0.5, 0.9], weights=weights, method="inverted_cdf"))
     return list(values), np.abs(positions[:, None] - values).argmin(axis=1)
 
 
@@ -90,16 +103,20 @@ def fitted_curves(
         if levels and frame[name].dtype != bool and name not in uses.fixed + uses.slopes + uses.offsets:
             unseen[name] = max(levels, key=len) + "?"  # its terms are dropped below
         else:
-            held[name] = levels[np.bincount(positions.astype(int)).argmax()] if levels else positions.mean()
+            held[name] = _typical(specification, name)
     held |= check_settings(specification, at or {})
 
     levels, positions = _levels(frame[x])
-    values, belongs = _split(frame[by]) if by else ([None], np.zeros(len(frame)))
+    weights, only_seen = specification.outcome.trials, needs_seen_values(specification.design, x)
+    values, belongs = _split(frame[by], weights) if by else ([None], np.zeros(len(frame)))
     curves = []
     for j in range(0, len(values), -(-len(values) // _MOST_CURVES)):
         rows = belongs == j
         seen = positions[rows] if by and _levels(frame[by])[0] and np.ptp(positions[rows]) else positions
-        places = np.unique(positions[rows]) if levels else np.linspace(seen.min(), seen.max(), _POINTS)
+        if levels or only_seen:
+            places = np.unique(positions[rows] if levels else seen)
+        else:
+            places = np.linspace(seen.min(), seen.max(), _POINTS)
         settings = (
             unseen
             | held
@@ -107,13 +124,14 @@ def fitted_curves(
             | ({by: values[j]} if by else {})
         )
         grid = _without_unseen(specification, specification.design.new_rows(pd.DataFrame(settings)))
-        trials = np.full(len(grid), max(np.round(np.median(specification.outcome.trials)), 1))
-        table = Prediction(specification, posterior, Target(grid, trials), kind, rng).intervals(prob).to_numpy()
-        estimates = table[:, 2:5].reshape(len(grid), len(classes_of(specification) or [None]), 3)
-        estimates = estimates / (trials[0] if kind == "response" else 1)
+        trials = np.full(len(grid), np.round(np.median(weights[weights > 0])))
+        prediction = Prediction(specification, posterior, Target(grid, trials), kind, rng)
+        estimates = prediction.described(prob)[..., 2:] / (trials[0] if kind == "response" else 1)
         gap = np.interp(positions, places, grid.mean.offset) - specification.rows.mean.offset
         to_exposure = np.exp(gap * (specification.family.link.name == "log"))
-        curves.append(Curve(value_text(values[j]), places, estimates, rows, to_exposure))
+        curves.append(Curve(value_text(values[j]), places, estimates, prediction.prior_decides(), rows, to_exposure))
+    if undecided := [curve.label for curve in curves if curve.prior_decides.any()]:
+        warn_of_prior([f"all of the curve for {by} = {label}" for label in undecided] if by else ["all of the curve"])
     return Curves(x, levels, positions, curves, {name: held[name] for name in held if name not in (x, by)})
 
 

@@ -2,6 +2,8 @@
 
 import warnings
 from collections.abc import Mapping
+from copy import copy
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -10,7 +12,9 @@ from arviz_stats import compare
 from arviz_stats.utils import ELPDData, ELPDDataLOO, ELPDDataLOOKFold
 
 from auglm.messages import offending_rows
+from auglm.numerics.psis import largest_reliable_k
 from auglm.posterior.datatree import by_row
+from auglm.posterior.pairing import Scored, by_label, pair_rows
 from auglm.posterior.parameters import Parameters
 from auglm.posterior.pointwise import leave_one_out
 from auglm.specification.specification import ROW, Specification
@@ -34,15 +38,23 @@ def _totals(specification: Specification, without: np.ndarray, within: np.ndarra
 def loo(parameters: Parameters) -> ELPDDataLOO:
     specification, draws = parameters.specification, parameters.shape[0] * parameters.shape[1]
     without, within, k = leave_one_out(parameters)
-    good_k = float(min(1 - 1 / np.log10(draws), 0.7))
-    if (bad := k > good_k).any():
-        warnings.warn(
-            f"Pareto k is over {good_k:.2f} in {offending_rows(bad, specification.rows.index, k.round(2))}. Such rows "
-            "move the posterior too far for importance sampling, so loo() may be too hopeful. Use model.kfold().",
-            stacklevel=3,
-        )
-    totals = _totals(specification, without, within, draws)
-    return ELPDDataLOO(**totals, warning=bool(bad.any()), good_k=good_k, pareto_k=by_row(k, "pareto_k", specification))
+    good_k, totals = largest_reliable_k(draws), _totals(specification, without, within, draws)
+    pareto_k = by_row(k, "pareto_k", specification)
+    result = ELPDDataLOO(**totals, warning=bool((k > good_k).any()), good_k=good_k, pareto_k=pareto_k)
+    result.scored = Scored.of(specification)
+    return result
+
+
+def warn_of_pareto_k(result: ELPDData, model: str | None = None) -> None:
+    if result.pareto_k is None or not (bad := (k := result.pareto_k.to_numpy().ravel()) > result.good_k).any():
+        return
+    where = offending_rows(bad, _labels(result), k.round(2)) + ("" if model is None else f" of {model!r}")
+    warnings.warn(
+        f"Pareto k is over {result.good_k:.2f} in {where}. Such rows move the posterior too far for importance "
+        "sampling, so loo() may be too hopeful. Use model.kfold().",
+        skip_file_prefixes=(str(Path(__file__).parents[1]),),
+        stacklevel=2,
+    )
 
 
 def kfold_result(
@@ -52,12 +64,14 @@ def kfold_result(
     totals["elpd_i"] = totals["elpd_i"].assign_coords(fold=(ROW, folds))
     totals["good_k"] = None
     p_i = by_row(within - without, "p_kfold_i", specification)
-    return ELPDDataLOOKFold(**totals, warning=warning, n_folds=int(folds.max()) + 1, p_kfold_i=p_i)
+    result = ELPDDataLOOKFold(**totals, warning=warning, n_folds=int(folds.max()) + 1, p_kfold_i=p_i)
+    result.scored = Scored.of(specification)
+    return result
 
 
 def compare_results(results: Mapping[str, Any], method: str) -> pd.DataFrame:
-    """ArviZ's comparison, once the results are known to be about the same responses in the same order."""
-    first = next(iter(results))
+    """ArviZ's comparison, which pairs rows by position, once each result has its rows in the order of the first."""
+    first, paired, folds = next(iter(results)), {}, {}
     for name, result in results.items():
         if not isinstance(result, ELPDData) or result.elpd_i is None:
             raise ValueError(f"{name!r} must be a Fit or the result of loo() or kfold(), not {type(result).__name__}.")
@@ -66,10 +80,27 @@ def compare_results(results: Mapping[str, Any], method: str) -> pd.DataFrame:
                 f"{first!r} has {results[first].n_data_points:,} rows and {name!r} has {result.n_data_points:,}. "
                 "Fit the models to the same rows; a missing value in a predictor drops its row from one model only."
             )
-        a, b = (one.elpd_i.coords.get("observed") for one in (results[first], result))
-        if a is not None and b is not None and not np.array_equal(a, b):
-            raise ValueError(
-                f"{first!r} and {name!r} do not have the same response in the same rows, so their densities cannot be "
-                "compared. For a model of log(y), use y with family='lognormal'."
-            )
-    return compare(dict(results), method=method, round_to="none")
+        paired[name] = copy(result)
+        if (order := _order(results[first], result, f"{first!r} and {name!r}")) is not None:
+            paired[name].elpd_i = result.elpd_i[order]
+        if "fold" in result.elpd_i.coords:
+            folds[name] = pd.factorize(paired[name].elpd_i["fold"].to_numpy())[0]
+            if not np.array_equal(folds[name], folds[other := next(iter(folds))]):
+                raise ValueError(
+                    f"{other!r} and {name!r} were cross-validated on different folds. Give kfold() the same k, groups "
+                    "and random_seed, with the rows in the same order."
+                )
+    for name, result in results.items():
+        warn_of_pareto_k(result, name)
+    return compare(paired, method=method, round_to="none")
+
+
+def _labels(result: ELPDData) -> pd.Index:
+    pointwise = result.elpd_i
+    return pointwise.get_index(pointwise.dims[0]) if pointwise.ndim == 1 else pd.RangeIndex(pointwise.size)
+
+
+def _order(first: ELPDData, second: ELPDData, both: str) -> np.ndarray | None:
+    if hasattr(first, "scored") and hasattr(second, "scored"):
+        return pair_rows(first.scored, second.scored, both)
+    return by_label(_labels(first), _labels(second)) if second.elpd_i.ndim == 1 else None  # one is ArviZ's own

@@ -11,6 +11,7 @@ import pandas as pd
 from auglm.families.base import Family
 from auglm.formula import Groups, Rows
 from auglm.messages import offending_rows, require_count, unknown
+from auglm.posterior.estimability import differs, equally_likely, marked
 from auglm.posterior.predictors import LinearPredictors
 from auglm.posterior.tables import Table, describe, described_columns
 from auglm.specification.specification import CLASS, Posterior, Specification
@@ -36,10 +37,13 @@ def target(specification: Specification, data: Any, groups: Groups, with_trials:
         rows = specification.rows if groups == "known" else design.new_rows(design.frame, groups)
         return Target(rows, specification.outcome.trials)
     rows = design.new_rows(data, groups)
-    trials = design.new_trials(data, groups) if with_trials else None
+    return Target(rows, checked_trials(design.new_trials(data, groups), rows.index) if with_trials else None)
+
+
+def checked_trials(trials: np.ndarray | None, index: pd.Index) -> np.ndarray | None:
     if trials is not None and (bad := (trials < 0) | (trials != np.floor(trials)) | (trials >= 2**63)).any():
-        raise ValueError(f"The trials must be whole numbers from 0 up: see {offending_rows(bad, rows.index, trials)}.")
-    return Target(rows, trials)
+        raise ValueError(f"The trials must be whole numbers from 0 up: see {offending_rows(bad, index, trials)}.")
+    return trials
 
 
 def thinned(posterior: Posterior, draws: int | None) -> Posterior:
@@ -89,7 +93,8 @@ class Prediction:
             raise unknown("kind of prediction", kind, kinds)
         self.classes = classes_of(specification)
         self.trials = np.ones(len(where.rows)) if where.trials is None else where.trials
-        self.predictors = LinearPredictors(specification, posterior, where.rows, int(rng.integers(2**63)))
+        self.specification, self.posterior, self.key = specification, posterior, int(rng.integers(2**63))
+        self.predictors = LinearPredictors(specification, posterior, where.rows, self.key)
         self.undefined = np.zeros(len(where.rows))
         """The share of each row's draws that lie outside the link's range."""
 
@@ -118,8 +123,28 @@ class Prediction:
         if (outside := outside_bounds(family, eta[0])) is not None:
             self.undefined[rows] = outside.mean(axis=0)
             eta[0][outside] = 0.5  # a stand-in that every bounded link accepts; its results are discarded
-        values = family.mean(eta) if self.kind == "mean" else family.simulate(self.rng, eta, self.trials[rows])
+        values = self._mean(rows, eta) if self.kind == "mean" else family.simulate(self.rng, eta, self.trials[rows])
         return values if outside is None else np.where(outside, np.nan, values)
+
+    def _mean(self, rows: slice, eta: list[np.ndarray]) -> np.ndarray:
+        return self.family.mean(eta)
+
+    def prior_decides(self) -> np.ndarray:
+        """Whether each row's prediction is one that the training design cannot tell."""
+        found = np.zeros(len(self.rows), bool)
+        if pair := equally_likely(self.specification, self.posterior):
+            before, after = (
+                Prediction(self.specification, draws, Target(self.rows), self.kind, np.random.default_rng(0))
+                for draws in pair
+            )
+            for rows, eta in before.predictors:
+                for a, b in zip(before._law(rows, eta), after._law(rows, after.predictors.at(rows)), strict=True):
+                    found[rows] |= differs(a.T, b.T)
+        return found
+
+    def _law(self, rows: slice, eta: list[np.ndarray]) -> list[np.ndarray]:
+        """What settles the prediction, as arrays shaped (draw, row)."""
+        return eta if self.kind == "response" or self.classes else [self._values(rows, eta)]
 
     def whole(self) -> np.ndarray:
         """Shaped (chain, draw, row) or (chain, draw, row, class). Counts are integers, unless some are NaN."""
@@ -131,8 +156,8 @@ class Prediction:
             out[:, rows] = values
         return out.reshape(*self.predictors.shape, *out.shape[1:])
 
-    def intervals(self, prob: float) -> Table:
-        """A row for each row, or for each row and class."""
+    def described(self, prob: float) -> np.ndarray:
+        """Shaped (row, class, statistic), with one class if the response has none."""
         columns, width = described_columns(prob), len(self.classes or [None])
         out = np.empty((len(self.rows), width, len(columns)))
         for rows, values in self:
@@ -140,10 +165,15 @@ class Prediction:
                 values = values[..., None] == np.arange(width)
             draws_last = np.moveaxis(values, 0, -1).reshape(-1, len(values))
             out[rows] = describe(draws_last, prob).reshape(-1, width, len(columns))
+        return out
+
+    def intervals(self, prob: float) -> Table:
+        """A row for each row, or for each row and class."""
+        out, columns = self.described(prob), described_columns(prob)
         table = Table(out.reshape(-1, len(columns)), with_classes(self.rows.index, self.classes), columns)
         if self.undefined.any():
             table["undefined"] = self.undefined
-        return table
+        return marked(table, self.prior_decides().repeat(out.shape[1]))
 
 
 def with_classes(index: pd.Index, classes: tuple[str, ...] | None) -> pd.Index:
