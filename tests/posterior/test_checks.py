@@ -183,4 +183,4 @@ def test_groups_are_added_to_idata_only_on_request():
     assert idata is fit.idata and idata.posterior_predictive["y"].equals(fit.predict(kind="response", random_seed=4))
     assert list(idata.prior.data_vars) == list(idata.posterior.data_vars) and idata.prior_predictive["y"].ndim == 3
     with pytest.raises(ValueError, match="Did you mean 'log_likelihood'"):
-        fit.extend_idata("loglik")
+        fit.extend_idata("loglikelihood")

@@ -1,5 +1,6 @@
 """The exact derivative of a design in one data column, by the chain rule. Between its jumps, a step has slope 0."""
 
+import math
 from collections.abc import Callable
 from functools import reduce
 from typing import Any
@@ -28,7 +29,7 @@ def _of_extreme(f: np.ndarray, *arguments: np.ndarray) -> list[np.ndarray]:
     return [(x == f) / ties for x in arguments]
 
 
-def _of_log(f: np.ndarray, x: np.ndarray, base: Any = np.e) -> list[np.ndarray]:
+def _of_log(f: np.ndarray, x: np.ndarray, base: Any = math.e) -> list[np.ndarray]:
     return [1 / (x * np.log(base)), -f / (base * np.log(base))]
 
 

@@ -41,7 +41,7 @@ def loo(parameters: Parameters) -> ELPDDataLOO:
     good_k, totals = largest_reliable_k(draws), _totals(specification, without, within, draws)
     pareto_k = by_row(k, "pareto_k", specification)
     result = ELPDDataLOO(**totals, warning=bool((k > good_k).any()), good_k=good_k, pareto_k=pareto_k)
-    result.scored = Scored.of(specification)
+    result.scored = Scored.of(specification)  # type: ignore[attr-defined]
     return result
 
 
@@ -65,7 +65,7 @@ def kfold_result(
     totals["good_k"] = None
     p_i = by_row(within - without, "p_kfold_i", specification)
     result = ELPDDataLOOKFold(**totals, warning=warning, n_folds=int(folds.max()) + 1, p_kfold_i=p_i)
-    result.scored = Scored.of(specification)
+    result.scored = Scored.of(specification)  # type: ignore[attr-defined]
     return result
 
 
