@@ -1,11 +1,17 @@
-"""Fit a probit by Albert-Chib Gibbs sampling and by PyMC's NUTS, and print both."""
+"""Fit a probit by the default sampler, then race Albert-Chib Gibbs sampling against PyMC's NUTS."""
+
+import logging
 
 import auglm
 
-if __name__ == "__main__":
-    data = auglm.datasets.load("quadratic_probit")
-    model = auglm.Model("y ~ z + I(z**2)", data, family="bernoulli", link="probit")
-    print(model, end="\n\n")
-    # Albert-Chib needs dozens of sweeps for each effective draw here, so keep one sweep in fifty.
-    print(model.fit(sampler="gibbs", thin=50, random_seed=1), end="\n\n")
-    print(model.fit(sampler="nuts", random_seed=1, progressbar=False))
+logging.getLogger("auglm").setLevel(logging.ERROR)  # the heading below says that a first run compiles
+
+data = auglm.datasets.load("quadratic_probit")
+model = auglm.Model("y ~ z + I(z**2)", data, family="bernoulli", link="probit")
+print(model)
+
+print("\nThe default fit (a first run takes longer, as it compiles and caches each sampler):\n", flush=True)
+print(model.fit(random_seed=1))
+
+print("\nAlbert-Chib against NUTS, each run until it has converged:\n", flush=True)
+print(model.compare_samplers(random_seed=1))

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 from os import PathLike
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
 import pandas as pd
@@ -24,7 +24,7 @@ from auglm.posterior.summary import summarise, weigh_claims
 from auglm.posterior.tables import Table
 from auglm.settings import Seed, seed_sequence
 from auglm.specification.run import Run
-from auglm.specification.specification import ROW
+from auglm.specification.specification import ROW, Specification
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -32,14 +32,18 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-    from auglm.model import Model
-
 
 def generator(random_seed: Seed) -> np.random.Generator:
     return np.random.default_rng(seed_sequence(random_seed))
 
 
-class Fit:
+class Specified(Protocol):
+    """All that a fit needs of its `Model`."""
+
+    _specification: Specification
+
+
+class Fit[M: Specified]:
     """Posterior draws from `Model.fit()` or `auglm.load()`, and the questions that they answer.
 
     Intervals are equal-tailed and hold `prob` of the posterior. Wherever `groups` appears, "known" reads each row's
@@ -47,12 +51,12 @@ class Fit:
     leaves the group effects out.
     """
 
-    def __init__(self, model: "Model", run: Run) -> None:
+    def __init__(self, model: M, run: Run) -> None:
         self._model, self._specification, self._run = model, model._specification, run
         self._parameters = Parameters(self._specification, run.posterior)
 
     @property
-    def model(self) -> "Model":
+    def model(self) -> M:
         """The model that was fitted."""
         return self._model
 

@@ -35,14 +35,12 @@ def cross_validate(
     executor = settings.executor
     inner = replace(settings, executor=None, progressbar=False, cores=1 if executor else settings.cores)
     score = partial(_score, specification, folds, sampler, inner)
-    scores, bar = [], Bar(settings.progressbar)
-    bar.begin("Cross-validating", (k + 1) * (draws := settings.chains * settings.draws))
-    try:
+    scores, draws = [], settings.chains * settings.draws
+    with Bar(settings.progressbar) as bar:
+        bar.begin("Cross-validating", (k + 1) * draws)
         for done in (executor.map if executor else map)(score, range(k + 1), rng.integers(2**63, size=k + 1).tolist()):
             scores.append(done)
             bar.update(draws)
-    finally:
-        bar.close()
 
     without = np.empty(len(folds))
     for fold in range(k):
@@ -64,7 +62,7 @@ def _score(
     training = specification.take(np.flatnonzero(~held_out))
     scored = specification.take(np.flatnonzero(held_out)) if held_out.any() else training
     run = plan.run(training, sampler, replace(settings, seed=seed_sequence(seed)))
-    if next(iter(run.posterior.values())).shape[1] < settings.draws:
+    if settings.were_cut_short(run.posterior):
         raise KeyboardInterrupt  # the sampler kept what it had, but the user wants the whole job to stop
     with single_threaded_blas():
         predictors = LinearPredictors(specification, run.posterior, scored.rows)

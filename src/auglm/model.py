@@ -4,12 +4,12 @@ import warnings
 from collections.abc import Mapping, Sequence
 from concurrent.futures import Executor
 from os import PathLike
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
 import pandas as pd
 
 from auglm import plan
-from auglm.comparison import SamplerComparison, Samplers, compare_samplers, settings_from
+from auglm.comparison import SamplerComparison, Samplers, compare_samplers
 from auglm.display.equations import Description, describe_model
 from auglm.display.graph import model_graph
 from auglm.display.markup import as_html, as_latex, as_text
@@ -89,9 +89,9 @@ class Model:
 
     def fit(
         self,
-        draws: int = 1000,
+        draws: int = Settings.draws,
         tune: int | None = None,
-        chains: int = 4,
+        chains: int = Settings.chains,
         sampler: str = "auto",
         random_seed: Seed = None,
         progressbar: bool = True,
@@ -101,7 +101,7 @@ class Model:
         keep_latent: bool = False,
         target_accept: float | None = None,
         executor: Executor | None = None,
-    ) -> Fit:
+    ) -> Fit[Self]:
         """Draw from the posterior. Warns, naming the parameters, if the chains have not converged.
 
         Parameters
@@ -115,9 +115,9 @@ class Model:
         random_seed
             The same seed gives the same draws, on any number of cores and on an executor.
         progressbar
-            Shown once a fit has run for a second. Ctrl-C keeps the finished draws.
+            Shown in a terminal or a notebook, once a fit has run for a second. Ctrl-C keeps the finished draws.
         cores
-            How many chains run at once; by default one on each core.
+            The most chains that run at once; by default one on each core.
         thin
             Keep one draw in this many; `draws` still counts the kept ones.
         keep_latent
@@ -153,13 +153,23 @@ class Model:
         groups = prior_groups(self._specification, draws, generator(random_seed))
         return xr.DataTree.from_dict(groups | {"observed_data": observed_group(self._specification)})
 
-    def compare_samplers(self, samplers: Samplers = ("gibbs", "nuts"), **options: Any) -> SamplerComparison:
-        """Fit with each sampler, and say how fast each is and whether their posteriors agree.
+    def compare_samplers(
+        self, samplers: Samplers = ("gibbs", "nuts"), *, max_seconds: float = 60, **options: Any
+    ) -> SamplerComparison[Self]:
+        """Run each sampler until it has converged, and say how fast each is and whether their posteriors agree.
 
-        `options` are those of `fit()`; `target_accept` and `keep_latent` reach only the samplers that take them.
-        A dict gives each sampler options of its own, as in `{"gibbs": {"draws": 20_000}, "nuts": {}}`.
+        Parameters
+        ----------
+        samplers
+            Their names. A dict gives each options of its own, as in `{"gibbs": {"draws": 20_000}, "nuts": {}}`.
+        max_seconds
+            Each sampler's budget. One that has not converged runs again, for longer, while its total time of warm-up
+            and sampling should stay within this. A sampler that is given `draws` or `thin` runs once, as asked.
+        options
+            Those of `fit()`; `target_accept` and `keep_latent` reach only the samplers that take them.
+            `cores` is 1 by default, so that every sampler has the same means.
         """
-        return compare_samplers(self, samplers, options)
+        return compare_samplers(self, samplers, max_seconds, options)
 
     def kfold(
         self,
@@ -185,7 +195,7 @@ class Model:
         """
         from auglm.kfold import cross_validate
 
-        settings = settings_from(self, options | {"executor": executor})
+        settings = Settings.of(options | {"executor": executor})
         return cross_validate(self._specification, k, groups, sampler, settings)
 
     def graph(self) -> "Axes":
@@ -212,7 +222,7 @@ class Model:
         return f"$${self.to_latex()}$$"
 
 
-def load(path: str | PathLike[str]) -> Fit:
+def load(path: str | PathLike[str]) -> Fit[Model]:
     """Read a fit that `Fit.save` wrote. Nothing in the file is run as code."""
     from auglm import storage
 

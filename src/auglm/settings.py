@@ -1,11 +1,13 @@
 """The arguments of `fit()`, checked."""
 
+from collections.abc import Mapping
 from concurrent.futures import Executor
-from dataclasses import dataclass
+from dataclasses import dataclass, field, fields
+from typing import Any, Self
 
 import numpy as np
 
-from auglm.messages import require_count
+from auglm.messages import require_count, unknown
 
 type Seed = int | np.random.Generator | np.random.SeedSequence | None
 
@@ -22,10 +24,10 @@ def seed_sequence(random_seed: Seed) -> np.random.SeedSequence:
 
 @dataclass(frozen=True)
 class Settings:
-    draws: int
-    tune: int | None
-    chains: int
-    seed: np.random.SeedSequence
+    draws: int = 1000
+    tune: int | None = None
+    chains: int = 4
+    seed: np.random.SeedSequence = field(default_factory=np.random.SeedSequence)
     progressbar: bool = True
     cores: int | None = None
     thin: int = 1
@@ -41,3 +43,15 @@ class Settings:
             raise ValueError(f"target_accept must lie between 0 and 1, not {self.target_accept!r}.")
         if self.executor is not None and not isinstance(self.executor, Executor):
             raise ValueError("executor must be a concurrent.futures.Executor; for Dask, pass client.get_executor().")
+
+    @classmethod
+    def of(cls, options: Mapping[str, Any]) -> Self:
+        """From some of the arguments of `fit()`, by name."""
+        names, given = ["random_seed" if one.name == "seed" else one.name for one in fields(cls)], dict(options)
+        for name in given.keys() - names:
+            raise unknown("option", name, names)
+        return cls(seed=seed_sequence(given.pop("random_seed", None)), **given)
+
+    def were_cut_short(self, posterior: Mapping[str, np.ndarray]) -> bool:
+        """Whether Ctrl-C left fewer chains or draws than these settings ask for."""
+        return next(iter(posterior.values())).shape[:2] != (self.chains, self.draws)

@@ -13,6 +13,7 @@ from scipy.special import ndtri
 
 LEAST_DRAWS = 4
 _DIRECT_LAGS = 24
+_BATCHES = 10  # in each half of a chain
 
 
 class Convergence(NamedTuple):
@@ -47,6 +48,31 @@ def _convergence(x: np.ndarray) -> np.ndarray:
     series = series.reshape(4 * count, *halves.shape[1:])
     sizes, r_hat = effective_size(series[count:]).reshape(3, -1), _r_hat(series[: 2 * count]).reshape(2, -1)
     return np.array([sizes[0], sizes[1:].min(axis=0), r_hat.max(axis=0)])
+
+
+@np.errstate(all="ignore")
+def rough_convergence(x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """ESS and R-hat from batch means, with no sorting: the worse of those of the draws and of their squares.
+
+    Both are NaN if the chains are too short to tell.
+    """
+    count, chains, n = x.shape
+    ess, r_hat = np.full((2, count), np.nan)
+    batch, step = n // (2 * _BATCHES), max(1, 2**16 // (chains * n))
+    for first in range(0, count, step) if batch >= 10 else ():
+        some = x[first : first + step, :, : 2 * _BATCHES * batch]
+        series = np.empty((2, len(some), some[0].size))
+        draws, squares = series
+        draws.reshape(some.shape)[:] = some
+        draws -= draws.mean(axis=1, keepdims=True)
+        np.square(draws, out=squares)
+        means = series.reshape(2 * len(some), -1, batch) @ np.full(batch, 1 / batch)
+        variances = np.vecdot(series, series).ravel() / series.shape[2] - means.mean(axis=1) ** 2
+        halves = _between(means.reshape(len(means), -1, _BATCHES).mean(axis=2))
+        within = variances - halves * (1 - 1 / (2 * chains))
+        ess[first : first + step] = (means.shape[1] * variances / _between(means)).reshape(2, -1).min(axis=0)
+        r_hat[first : first + step] = np.sqrt(1 - 2 / n + halves / within).reshape(2, -1).max(axis=0)
+    return ess, r_hat
 
 
 def split(x: np.ndarray) -> np.ndarray:

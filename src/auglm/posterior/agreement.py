@@ -7,6 +7,7 @@ import numpy as np
 from scipy.special import ndtri
 
 from auglm.numerics.convergence import LEAST_DRAWS, convergence, effective_size, split
+from auglm.posterior.diagnostics import count
 from auglm.posterior.parameters import Parameters
 from auglm.posterior.tables import Table
 from auglm.specification.run import Run
@@ -47,16 +48,24 @@ def tolerance(parameters: int, runs: int) -> float:
 
 
 def efficiency(specification: Specification, run: Run) -> dict[str, float]:
-    """Over all parameters, group effects included. ESS per second counts warm-up and sampling, but not compiling."""
+    """Every rate is of `ess`, the least bulk or tail ESS of any parameter, group effects included.
+
+    The seconds count warm-up and sampling, but not compiling. Transitions and gradients count sampling alone.
+    """
     parameters = Parameters(specification, run.posterior)
     bulk, tail, r_hat = np.hstack([convergence(block.draws) for block in parameters.blocks(group_effects=True)])
-    least = min(bulk.min(), tail.min())
+    ess, draws = min(bulk.min(), tail.min()), np.prod(parameters.shape)
     return {
         **{f"{stage}_s": run.seconds[stage] for stage in ("compile", "warmup", "sampling")},
+        "transitions": draws * run.transitions_per_draw,
         "ess_bulk": bulk.min(),
         "ess_tail": tail.min(),
-        "ess_per_draw": least / np.prod(parameters.shape),
-        "ess_per_second": least / (run.seconds["warmup"] + run.seconds["sampling"]),
+        "ess": ess,
+        "ess_per_draw": ess / draws,
+        "ess_per_transition": ess / (draws * run.transitions_per_draw),
+        "ess_per_gradient": ess / np.sum(run.stats.get("n_steps", np.nan)),
+        "ess_per_second": ess / (run.seconds["warmup"] + run.seconds["sampling"]),
         "r_hat": r_hat.max(),
-        "divergences": int(np.sum(run.stats.get("diverging", 0))),
+        "divergences": count(run, "diverging"),
+        "reached_max_treedepth": count(run, "reached_max_treedepth"),
     }

@@ -1,54 +1,56 @@
-"""Chains of PyMC's NUTS and of nutpie. Each chain's draws depend on its own seed alone."""
+"""One chain of PyMC's NUTS or of nutpie. Its draws depend on its own seed alone."""
 
-import math
-import multiprocessing
 import threading
 import time
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 import pymc as pm
+from pymc.backends import NDArray
 from pymc.blocking import DictToArrayBijection
-from pymc.sampling.parallel import ParallelSampler
 from pymc.step_methods.hmc.quadpotential import QuadPotentialDiagAdapt
 
-from auglm.progress import Bar
-from auglm.pymc_backend.graphs import Point, initial_point
+from auglm.pymc_backend.graphs import Point, double_precision, initial_point
 from auglm.pymc_backend.model import build_pymc_model
 from auglm.pymc_backend.priors import Piecewise
 from auglm.settings import Settings
 from auglm.specification.specification import Specification
 
-COMPILING = threading.Lock()
-"""PyTensor keeps global state while it builds and compiles graphs, and an executor may run chains on threads."""
-
-_STATS = {
-    "diverging": "diverging",
-    "energy": "energy",
-    "lp": "logp",
-    "n_steps": "n_steps",
-    "tree_depth": "depth",
-    "step_size": "step_size",
-    "acceptance_rate": "mean_tree_accept",
+STATS = {
+    "diverging": ("diverging", "diverging"),
+    "reached_max_treedepth": ("reached_max_treedepth", "maxdepth_reached"),
+    "n_steps": ("tree_size", "n_steps"),
+    "tree_depth": ("depth", "depth"),
+    "energy": ("energy", "energy"),
+    "lp": ("model_logp", "logp"),
+    "step_size": ("step_size", "step_size"),
+    "acceptance_rate": ("mean_tree_accept", "mean_tree_accept"),
 }
-"""ArviZ's names, each with nutpie's."""
-_PYMC_STATS = _STATS | {"lp": "model_logp", "n_steps": "tree_size"}
+"""ArviZ's names, each with PyMC's and nutpie's."""
+
+_PYTENSOR = threading.RLock()
+
+
+@contextmanager
+def using_pytensor() -> Iterator[None]:
+    """PyTensor keeps global state while it builds and compiles graphs, so threads take turns."""
+    with _PYTENSOR, double_precision():
+        yield
 
 
 @dataclass(eq=False)
-class Chain:
-    """Unconstrained draws and their statistics, of which the first `finished` are filled."""
-
+class NutsChain:
     seed: np.random.SeedSequence
-    points: Point = field(default_factory=dict)
-    stats: dict[str, np.ndarray] = field(default_factory=dict)
-    finished: int = 0
-    warmup_work: float = 0.0
-    sampling_work: float = 0.0
-    """Gradients, by which the wall time of chains that overlap is shared between the two stages."""
+    positions: list[np.ndarray] = field(default_factory=list)
+    """Each kept draw's unconstrained values, as one vector."""
+    stats: list[Any] = field(default_factory=list)
+    """A row of `STATS` for each transition, warm-up included."""
+    transitions: int = 0
+    began: float = 0.0
+    ended: float = 0.0
 
 
 class Engine:
@@ -56,31 +58,36 @@ class Engine:
 
     method: str
     default_tune: int
+    least_tune = 0
+    releases_gil: bool
 
     def __init__(self, specification: Specification, settings: Settings) -> None:
-        self.settings = settings
-        self.tune = self.default_tune if settings.tune is None else int(settings.tune)
+        self.tune, self.thin = self.warm_up_length(settings), int(settings.thin)
         self.draws = int(settings.draws * settings.thin)
         self.options = {} if settings.target_accept is None else {"target_accept": settings.target_accept}
-        started = time.perf_counter()
-        with COMPILING:
+        with using_pytensor():
             self.model = build_pymc_model(specification)
             self.start = initial_point(self.model)
             self.compile()
-        self.seconds_compiling = time.perf_counter() - started
+
+    @classmethod
+    def warm_up_length(cls, settings: Settings) -> int:
+        return cls.default_tune if settings.tune is None else max(int(settings.tune), cls.least_tune)
 
     def compile(self) -> None:
         raise NotImplementedError
 
-    def run(self, chains: Sequence[Chain], cores: int, bar: Bar) -> None:
-        """Fill `chains`. On KeyboardInterrupt they hold what was finished."""
+    def run(self, chain: NutsChain, should_stop: Callable[[], bool]) -> None:
+        """Fill `chain` from its beginning, until it is whole or `should_stop`, which is asked often."""
         raise NotImplementedError
 
 
-class PymcNuts(Engine):
-    """PyMC's step method, set up as `pm.sample` does, but with no trace: thinned draws are never stored."""
+class _Enough(Exception):
+    """Leaves `pm.sample` before it imports ArviZ to package a trace that holds no draws."""
 
-    method, default_tune = "NUTS (PyMC)", 1000
+
+class PymcNuts(Engine):
+    method, default_tune, releases_gil = "NUTS (PyMC)", 1000, False
 
     def compile(self) -> None:
         self.density = self.model.logp_dlogp_function(ravel_inputs=True, initial_point=self.start)
@@ -112,91 +119,63 @@ class PymcNuts(Engine):
         return bool(np.isfinite(log_p) and np.isfinite(gradient).all())
 
     def _jittered(self, rng: np.random.Generator) -> Point:
+        """`pm.sample` jitters no start for a step that it is given."""
         for width in 0.5 ** np.arange(40):
             point = {name: np.array(x + rng.uniform(-width, width, x.shape)) for name, x in self.start.items()}
             if self._is_valid(point):
                 return point
         return self.start
 
-    def run(self, chains: Sequence[Chain], cores: int, bar: Bar) -> None:
-        # Spawning changes a sequence, and a task must give the same draws if it runs again.
-        rngs = [np.random.default_rng(chain.seed.generate_state(4)) for chain in chains]
-        starts, thin = [self._jittered(rng) for rng in rngs], self.settings.thin
-        parallel = cores > 1 and not multiprocessing.current_process().daemon
-        draws = self._in_processes(rngs, starts, cores) if parallel else self._in_turn(rngs, starts)
-        try:
-            for c, draw, point, stats in draws:
-                chain = chains[c]
-                bar.update(1)
-                if draw < self.tune:
-                    chain.warmup_work += stats["tree_size"]
-                    continue
-                chain.sampling_work += stats["tree_size"]
-                row, left = divmod(draw - self.tune, thin)
-                diverging = stats["diverging"] or (left > 0 and chain.stats["diverging"][row])
-                kept = {name: stats[own] for name, own in _PYMC_STATS.items()} | {"diverging": diverging}
-                for store, values in ((chain.points, point), (chain.stats, kept)):
-                    for name, value in values.items():
-                        if name not in store:
-                            store[name] = np.empty((self.settings.draws, *np.shape(value)), np.asarray(value).dtype)
-                        store[name][row] = value
-                chain.finished = row + (left == thin - 1)
-        finally:
-            draws.close()  # type: ignore[attr-defined]
+    def run(self, chain: NutsChain, should_stop: Callable[[], bool]) -> None:
+        def record(trace: NDArray, draw: Any) -> None:
+            (stats,), chain.transitions, chain.ended = draw.stats, draw.draw_idx + 1, time.time()
+            if chain.transitions == 1:
+                chain.began = chain.ended - stats["perf_counter_diff"]
+            chain.stats.append([stats[name] for name, _ in STATS.values()])
+            if not draw.tuning and (chain.transitions - self.tune) % self.thin == 0:
+                chain.positions.append(np.concatenate([draw.point[name].ravel() for name in self.start]))
+            if chain.transitions == self.tune + self.draws or should_stop():
+                raise _Enough
 
-    def _in_turn(self, rngs: list[np.random.Generator], starts: list[Point]) -> Iterator[tuple[int, int, Point, dict]]:
-        for c, (rng, point) in enumerate(zip(rngs, starts, strict=True)):
-            self.step.setup_chain(rng, self.tune, self.draws)
-            self.step.reset_tuning()
-            for draw in range(self.tune + self.draws):
-                if draw == self.tune:
-                    self.step.stop_tuning()
-                point, (stats,) = self.step.step(point)
-                yield c, draw, point, stats
-
-    def _in_processes(
-        self, rngs: list[np.random.Generator], starts: list[Point], cores: int
-    ) -> Iterator[tuple[int, int, Point, dict]]:
-        sizes = {"draws": self.draws, "tune": self.tune, "chains": len(rngs), "cores": cores, "blas_cores": 1}
-        with ParallelSampler(rngs=rngs, start_points=starts, step_method=self.step, progressbar=False, **sizes) as pool:
-            for draw in pool:
-                yield draw.chain, draw.draw_idx, draw.point, draw.stats[0]
+        chain.positions, chain.stats = [], []
+        rng = np.random.default_rng(chain.seed.generate_state(4))
+        with using_pytensor(), suppress(_Enough):
+            pm.sample(
+                self.draws,
+                tune=self.tune,
+                chains=1,
+                cores=1,
+                blas_cores=None,
+                model=self.model,
+                step=self.step,
+                nuts_sampler="pymc",
+                initvals=self._jittered(rng),
+                random_seed=rng,
+                # PyMC's own trace would hold the warm-up and the thinned draws too.
+                trace=NDArray(model=self.model, vars=[], fn=lambda *_: (), var_shapes={}, var_dtypes={}),
+                callback=record,
+                quiet=True,
+            )
+        if chain.transitions < self.tune + self.draws and not should_stop():
+            raise KeyboardInterrupt  # `pm.sample` swallowed it
 
 
 class Nutpie(Engine):
     """One nutpie sampler for each chain, since nutpie seeds a chain by its place among the others."""
 
-    method, default_tune = "NUTS (nutpie)", 400
+    method, default_tune, releases_gil = "NUTS (nutpie)", 400, True
+    least_tune = 1  # it panics with none
 
     def compile(self) -> None:
         import nutpie
 
         self.compiled = nutpie.compile_pymc_model(self.model, var_names=[])
 
-    def run(self, chains: Sequence[Chain], cores: int, bar: Bar) -> None:
-        waiting, counts = list(chains), dict.fromkeys(chains, 0)
-        running: dict[Chain, Any] = {}
-        try:
-            while waiting or running:
-                while waiting and len(running) < cores:
-                    chain = waiting.pop(0)
-                    running[chain] = self._launch(chain, counts.__setitem__)
-                for chain, sampler in list(running.items()):
-                    with suppress(TimeoutError):
-                        trace = sampler.wait(timeout=0.005)
-                        del running[chain]
-                        self._read(chain, trace)
-                        counts[chain] = self.tune + self.draws
-                bar.update(sum(counts.values()) - bar.count)
-        finally:
-            for chain, sampler in running.items():
-                with suppress(IndexError):  # it had not begun
-                    self._read(chain, sampler.abort())
-
-    def _launch(self, chain: Chain, report: Callable[[Chain, int], None]) -> Any:
+    def run(self, chain: NutsChain, should_stop: Callable[[], bool]) -> None:
         import nutpie
 
-        return nutpie.sample(
+        chain.began = chain.ended = time.time()
+        sampler = nutpie.sample(
             self.compiled,
             draws=self.draws,
             tune=self.tune,
@@ -206,21 +185,25 @@ class Nutpie(Engine):
             blocking=False,
             return_raw_trace=True,
             progress_bar=False,
-            progress_callback=lambda progress: report(chain, progress[0].finished_draws),
+            progress_callback=lambda progress: setattr(chain, "transitions", progress[0].finished_draws),
             **self.options,
         )
+        while not should_stop():
+            with suppress(TimeoutError):
+                return self._read(chain, sampler.wait(timeout=0.05))
+        with suppress(IndexError):  # it had not begun
+            self._read(chain, sampler.abort())
+        return None
 
-    def _read(self, chain: Chain, trace: Any) -> None:
+    def _read(self, chain: NutsChain, trace: Any) -> None:
         import pyarrow
 
+        chain.ended = time.time()
         draws, stats = (pyarrow.record_batch(batches[0]) for batches in trace.get_arrow_trace())
-        columns = {name: stats[own].to_numpy(zero_copy_only=False) for name, own in _STATS.items()}
-        work, thin = columns["n_steps"], self.settings.thin
-        chain.warmup_work, chain.sampling_work = float(work[: self.tune].sum()), float(work[self.tune :].sum())
-        kept = np.arange(self.tune + thin - 1, len(work), thin)
-        chain.stats = {name: values[kept] for name, values in columns.items()}
-        chain.stats["diverging"] = columns["diverging"][kept[:, None] - np.arange(thin)].any(axis=1)
-        for name, start in self.start.items():
-            values = (draws[name].flatten() if start.ndim else draws[name]).to_numpy()
-            chain.points[name] = values.reshape(len(work), math.prod(start.shape))[kept].reshape(-1, *start.shape)
-        chain.finished = len(kept)
+        columns = [stats[name].to_numpy(zero_copy_only=False) for _, name in STATS.values()]
+        chain.stats, chain.transitions = list(np.column_stack(columns)), len(stats)
+        values = [
+            (draws[name].flatten() if x.ndim else draws[name]).to_numpy().reshape(len(stats), x.size)
+            for name, x in self.start.items()
+        ]
+        chain.positions = list(np.hstack([x[self.tune + self.thin - 1 :: self.thin] for x in values]))

@@ -1,6 +1,7 @@
 """Evaluating parts of a PyMC model once, without the seconds that compiling them would take."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import pymc as pm
@@ -17,6 +18,17 @@ REWRITTEN = get_mode(ONCE).including("ShapeOpt", "canonicalize", "stabilize")
 
 type Point = dict[str, np.ndarray]
 """The model's unconstrained values, by the names of its value variables."""
+
+
+def double_precision() -> Any:
+    """A context in which PyTensor ignores the user's `floatX`: the transforms and the tails need all the digits."""
+    return pytensor.config.change_flags(floatX="float64")
+
+
+def unravel(positions: np.ndarray, like: Point) -> Point:
+    """Many points, from rows that each hold one point's values in order."""
+    parts = np.split(positions, np.cumsum([x.size for x in like.values()])[:-1], axis=1)
+    return {name: part.reshape(len(part), *x.shape) for (name, x), part in zip(like.items(), parts, strict=True)}
 
 
 def initial_point(model: pm.Model) -> Point:

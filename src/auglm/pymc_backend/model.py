@@ -12,6 +12,7 @@ from pytensor.graph.traversal import ancestors
 from auglm.families.links import Tensor
 from auglm.formula.arrays import GroupTerm
 from auglm.pymc_backend.effects import add_raw_effects
+from auglm.pymc_backend.graphs import double_precision
 from auglm.pymc_backend.mode import Mode, find_modes
 from auglm.pymc_backend.priors import JointPriorRV, add_correlation_factor, add_scales, distribution
 from auglm.pymc_backend.start import find_start
@@ -57,15 +58,25 @@ def _parts(model: pm.Model, rvs: list[Tensor]) -> list[Any]:
     return [table.get(rv) for table in tables for rv in rvs] + [x for node in nodes for x in (node.op, *node.inputs)]
 
 
+def _row_labels(index: pd.Index) -> pd.Index:
+    """nutpie, which `pm.sample` runs by default, fails on labels such as periods and dates, so those become text."""
+    if isinstance(index, pd.MultiIndex):
+        return pd.RangeIndex(len(index))
+    if isinstance(index.dtype, np.dtype) and index.dtype.kind in "ifM":
+        return index
+    return pd.Index(list(map(str, index)))
+
+
 def build_pymc_model(specification: Specification) -> pm.Model:
     """Each of `specification.variables` is a variable or a Deterministic, and no Deterministic has a value per row."""
     index, outcome = specification.rows.index, specification.outcome
-    coords: dict[str, Any] = {ROW: np.arange(len(index)) if isinstance(index, pd.MultiIndex) else index}
+    coords: dict[str, Any] = {ROW: _row_labels(index)}
     for variable in specification.variables:
         coords |= variable.coords
     effects: dict[str, Effects] = {}
-    modes, auxiliary_start = find_modes(specification)
-    with pm.Model(coords=coords, model=None) as model:
+    with double_precision():
+        modes, auxiliary_start = find_modes(specification)
+    with double_precision(), pm.Model(coords=coords, model=None) as model:
         eta = [_add_predictor(specification, mode, effects) for mode in modes]
         auxiliary = None
         if specification.auxiliary_name:

@@ -38,10 +38,11 @@ class Draws:
             progress = sampler.advance(chains[c], self.positions[c, rows], threads.stop, latents=latents)
             self.finished[c] += progress.finished
 
-        threads.bar.begin("Sampling", len(chains) * self.length)
+        earlier = sum(self.finished)
+        threads.bar.begin("Sampling further" if earlier else "Sampling", len(chains) * self.length - earlier)
         while min(self.finished) < self.length:
             threads.map(advance, range(len(chains)), batch * cost)
-            threads.bar.update(sum(self.finished) - threads.bar.count)
+            threads.bar.update(sum(self.finished) - earlier - threads.bar.count)
 
     def fill_apart(self, sampler: Sampler, chains: list[Chain], executor: Executor) -> None:
         """The same draws, with each chain as a task."""

@@ -14,7 +14,7 @@ _WORTH_A_THREAD = 1e7  # multiplications: about a millisecond
 
 class Threads:
     def __init__(self, cores: int | None, progressbar: bool) -> None:
-        self.pool = ThreadPoolExecutor(cores or os.cpu_count(), thread_name_prefix="auglm")
+        self.pool = ThreadPoolExecutor(cores or os.process_cpu_count(), thread_name_prefix="auglm")
         self.bar = Bar(progressbar)
         self.stop = np.zeros(1, bool)
         """Compiled chains look at this between transitions."""

@@ -51,6 +51,12 @@ class Conditional:
         self.sweeps: list[Callable[[], int]] = []
         self.last: Values = {}
 
+    def state(self) -> dict[str, Any]:
+        return dict(self.rng.state)
+
+    def restore(self, state: Any) -> None:
+        self.rng.state = state
+
     def step(self, point: Point) -> Point:
         values = self._values(point)
         if not self.sweeps or any(values[x] is not self.last[x] for x in self.data):

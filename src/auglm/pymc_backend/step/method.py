@@ -7,6 +7,7 @@ from typing import Any, Self
 import numpy as np
 import pymc as pm
 from pymc.step_methods.compound import BlockedStep, StepMethodState
+from pymc.step_methods.state import dataclass_state
 from pymc.util import get_value_vars_from_user_vars
 
 from auglm.families.links import Tensor
@@ -24,6 +25,11 @@ def _explained() -> Iterator[None]:
         yield
     except Refusal as reason:
         raise ValueError(f"AugmentedGibbs cannot go on: {reason}.") from None
+
+
+@dataclass_state
+class AugmentedGibbsState(StepMethodState):
+    part_states: list[dict[str, Any]]
 
 
 class AugmentedGibbs(BlockedStep):
@@ -49,7 +55,7 @@ class AugmentedGibbs(BlockedStep):
     """
 
     name = "augmented_gibbs"
-    _state_class = StepMethodState
+    _state_class = AugmentedGibbsState
 
     def __new__(cls, vars: Any = None, model: pm.Model | None = None, **_: Any) -> Self:
         return super().__new__(cls, vars, model=model)
@@ -77,6 +83,16 @@ class AugmentedGibbs(BlockedStep):
         self.vars = [value for part in self._parts for value in part.vars]
         self.var_names = [value.name for value in self.vars]
         self.setup_chain(np.random.default_rng(rng), tune=1000, draws=0)
+
+    @property
+    def part_states(self) -> list[dict[str, Any]]:
+        """What `sampling_state` holds beside `rng`: each update's own generator, and any draws made ahead."""
+        return [part.state() for part in self._parts]
+
+    @part_states.setter
+    def part_states(self, states: list[dict[str, Any]]) -> None:
+        for part, state in zip(self._parts, states, strict=True):
+            part.restore(state)
 
     def _refusal(self) -> str:
         origin = getattr(self._model, "auglm_origin", None)

@@ -1,5 +1,7 @@
 """The update of every variable that `to_pymc()` made, by the sampler that `fit(sampler="gibbs")` runs."""
 
+from typing import Any
+
 import numpy as np
 import pymc as pm
 
@@ -15,6 +17,7 @@ from auglm.sampling.tuning.warm_up import warm_up
 
 _BATCH_COST = 1e8
 _LONGEST_BATCH = 250
+_STATE = ("entropy", "tune", "ahead", "used", "length")
 
 
 def stands_alone(model: pm.Model, wanted: list[Tensor], users: dict[Tensor, list[Tensor]]) -> bool:
@@ -45,10 +48,24 @@ class WholeModel:
         self._draw_ahead(1)  # compiles before any process is forked
 
     def begin_chain(self, rng: np.random.Generator, tune: int) -> None:
-        self.seed, self.tune = np.random.SeedSequence(rng.integers(2**63, size=4).tolist()), tune
+        self.entropy, self.tune = rng.integers(2**63, size=4).tolist(), tune
         self.chain: Chain | None = None
         self.ahead: Point = {}
         self.used = self.length = 0
+
+    def state(self) -> dict[str, Any]:
+        """The tuned sampler is left out, as it holds the data. The same warm-up gives it back."""
+        state = {name: getattr(self, name) for name in _STATE}
+        if self.chain:
+            state |= {"first_point": self.first_point, "rng": self.chain.rng.state, "position": self.chain.position}
+        return state
+
+    def restore(self, state: dict[str, Any]) -> None:
+        vars(self).update({name: state[name] for name in _STATE}, chain=None)
+        if "first_point" in state:
+            self._start(state["first_point"])
+            assert self.chain
+            self.chain.rng.state, self.chain.position[:] = state["rng"], state["position"]
 
     def step(self, point: Point) -> Point:
         if not self.chain:
@@ -64,7 +81,8 @@ class WholeModel:
     @single_threaded_blas()
     def _start(self, point: Point) -> None:
         self.sampler = Sampler(self.coordinates.system, self.scheme)
-        (self.chain,) = self.sampler.start([self.seed])
+        (self.chain,) = self.sampler.start([np.random.SeedSequence(self.entropy)])
+        self.first_point = {name: np.array(value) for name, value in point.items()}
         self.chain.position[:] = self.coordinates.position(point)
         with Threads(cores=1, progressbar=False) as threads:
             warm_up(self.sampler, [self.chain], self.tune, threads)
