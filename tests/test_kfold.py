@@ -10,9 +10,11 @@ import pandas as pd
 import pytest
 from posterior.examples import QUIET, simulated
 from scipy import stats
+from threadpoolctl import threadpool_info
 
 import auglm
 from auglm import Model, Prior
+from auglm.numerics.blas import single_threaded_blas
 
 pytestmark = pytest.mark.filterwarnings("ignore::auglm.ConvergenceWarning")
 
@@ -90,6 +92,19 @@ def test_threads_give_the_local_answer():
     with ThreadPoolExecutor(2) as executor:
         threaded = Model(*MIXED).kfold(3, executor=executor, **QUIET)
     assert threaded.elpd_i.identical(Model(*MIXED).kfold(3, **QUIET).elpd_i)
+
+
+def test_blas_gets_its_threads_back_from_whichever_thread_ends_last():
+    def threads():
+        return {library["num_threads"] for library in threadpool_info() if library["user_api"] == "blas"}
+
+    before, first, second = threads(), single_threaded_blas(), single_threaded_blas()
+    with ThreadPoolExecutor(1) as executor:
+        executor.submit(first.__enter__).result()
+        with second:
+            executor.submit(first.__exit__, None, None, None).result()
+            assert threads() == {1}
+        assert threads() == before
 
 
 @pytest.fixture(scope="module")

@@ -2,16 +2,24 @@
 
 import _thread
 import logging
+import os
+import subprocess
+import sys
+import time
 from concurrent.futures import ThreadPoolExecutor
 from importlib.util import find_spec
 
 import numpy as np
+import pandas as pd
+import pymc as pm
+import pytensor
 import pytest
 from pymc_examples import assert_same_law, frame
 
-from auglm import Model, Prior
+from auglm import ConvergenceWarning, Model, Prior
 from auglm.progress import Bar
 from auglm.pymc_backend import run as pymc_run
+from auglm.pymc_backend.chains import PymcNuts
 
 pytestmark = pytest.mark.filterwarnings("ignore::auglm.ConvergenceWarning")
 SAMPLERS = ["nuts", pytest.param("nutpie", marks=pytest.mark.skipif(not find_spec("nutpie"), reason="optional"))]
@@ -63,10 +71,83 @@ def test_a_higher_target_takes_shorter_steps(sampler):
     assert high.max() < low.min()
 
 
+UNGUARDED = """
+import multiprocessing, threading, auglm
+from auglm.pymc_backend import chains, worker
+
+print("started")
+multiprocessing.set_start_method("spawn")
+model = auglm.Model("y ~ z", auglm.datasets.load("quadratic_probit"), "bernoulli", "probit")
+options = dict(draws=30, tune=40, chains=2, sampler="nuts", random_seed=1)
+alone = model.fit(cores=1, **options).draws()
+
+# The caller holds back its first chain, so that the second falls to the worker.
+here, done, run, serve = [], threading.Event(), chains.PymcNuts.run, worker.Worker.run
+chains.PymcNuts.run = lambda *arguments: (here.append(done.wait()), run(*arguments))
+worker.Worker.run = lambda *arguments: (serve(*arguments), done.set())
+print(model.fit(cores=2, **options).draws().equals(alone), len(here))
+"""
+
+
+def test_a_script_with_no_guard_runs_once_and_its_worker_gives_the_same_draws(tmp_path):
+    (script := tmp_path / "script.py").write_text(UNGUARDED)
+    done = subprocess.run([sys.executable, "-W", "ignore", script], capture_output=True, text=True, timeout=600)
+    assert (done.stdout.split(), done.stderr) == (["started", "True", "1"], "")
+
+
+def test_the_chain_of_a_lost_worker_is_run_again(monkeypatch):
+    def take_a_chain_and_fail(worker, specification, settings, waiting):
+        with worker.process:
+            worker.process.kill()
+        taken.append(next(waiting))
+
+    def run_late(*arguments):
+        while not taken:
+            time.sleep(0.01)
+        run_at_once(*arguments)
+
+    taken, expected, run_at_once = [], run("nuts").posterior["sigma"], PymcNuts.run
+    monkeypatch.setattr(pymc_run.Worker, "run", take_a_chain_and_fail)
+    monkeypatch.setattr(PymcNuts, "run", run_late)
+    np.testing.assert_array_equal(run("nuts", cores=2).posterior["sigma"], expected)
+
+
+def test_a_short_run_starts_no_process_by_default(monkeypatch):
+    monkeypatch.delattr(pymc_run, "Worker")
+    monkeypatch.setattr(os, "process_cpu_count", lambda: 8)
+    assert run("nuts", cores=None).posterior["sigma"].shape == (2, 30)
+
+
+@pytest.mark.parametrize("sampler", SAMPLERS)
+def test_single_precision_changes_nothing_and_warm_up_may_be_left_out(sampler):
+    with pytensor.config.change_flags(floatX="float32"):
+        single = run(sampler, tune=0).posterior["sigma"]
+    np.testing.assert_array_equal(single, run(sampler, tune=0).posterior["sigma"])
+
+
+@pytest.mark.skipif(not find_spec("nutpie"), reason="optional")
+def test_nutpie_takes_periods_and_dates_as_the_index():
+    data = frame()
+    days = pd.date_range("2020-01-01", periods=len(data))
+    for index in (days.to_period(), days.date):
+        fit = Model("real ~ 1", data.set_axis(index)).fit(5, 5, 1, "nutpie", random_seed=0)
+        assert list(fit.idata["observed_data"].indexes["row"]) == list(index)
+
+
+def test_the_maximum_tree_depth_is_reported(monkeypatch):
+    nuts = pm.NUTS
+    monkeypatch.setattr(pm, "NUTS", lambda **options: nuts(max_treedepth=1, **options))
+    with pytest.warns(ConvergenceWarning, match="maximum tree depth"):
+        fit = Model("real ~ year + I(year**2)", frame(), priors=PRIORS).fit(30, 40, 1, "nuts", 3, thin=2)
+    stats = fit.idata["sample_stats"]
+    assert stats["reached_max_treedepth"].any() and (stats["n_steps"] == 2).all()
+
+
 @pytest.mark.parametrize(
-    ("sampler", "cores"), [("nuts", 1), ("nuts", 2), pytest.param("nutpie", 2, marks=SAMPLERS[1].marks)]
+    ("sampler", "where"),
+    [("nuts", 1), ("nuts", 2), ("nuts", "threads"), pytest.param("nutpie", 2, marks=SAMPLERS[1].marks)],
 )
-def test_ctrl_c_keeps_the_finished_draws(sampler, cores, monkeypatch):
+def test_ctrl_c_keeps_the_finished_draws(sampler, where, monkeypatch):
     class Interrupted(Bar):
         def update(self, draws):
             super().update(draws)
@@ -75,8 +156,11 @@ def test_ctrl_c_keeps_the_finished_draws(sampler, cores, monkeypatch):
                 _thread.interrupt_main()
 
     monkeypatch.setattr(pymc_run, "Bar", Interrupted)
-    with pytest.warns(UserWarning, match="Interrupted"):
-        found = run(sampler, draws=10**6, chains=3, cores=cores)
+    with pytest.warns(UserWarning, match="Interrupted"), ThreadPoolExecutor(1) as executor:
+        found = run(
+            sampler, draws=10**6, chains=3, **{"executor": executor} if where == "threads" else {"cores": where}
+        )
+    monkeypatch.undo()
     sigma = found.posterior["sigma"]
     assert 100 < sigma.shape[1] < 10**6
     assert found.stats["diverging"].shape == sigma.shape

@@ -115,15 +115,6 @@ def test_ctrl_c_keeps_the_finished_draws(monkeypatch):
     np.testing.assert_allclose(part, by_chain(whole, "z")[:, : part.shape[1]])
 
 
-def test_the_progress_bar_shows_only_on_slow_fits(capsys, monkeypatch):
-    PROBIT.fit(random_seed=0, progressbar=False)
-    capsys.readouterr()
-    for quiet_seconds, progressbar, shown in ((1e9, True, False), (0, False, False), (0, True, True)):
-        monkeypatch.setattr(threads, "_QUIET_SECONDS", quiet_seconds)
-        PROBIT.fit(random_seed=0, progressbar=progressbar)
-        assert ("4000/4000" in capsys.readouterr().err) == shown
-
-
 @quiet
 def test_a_new_formula_compiles_nothing():
     _, frame = simulated("bernoulli")

@@ -13,7 +13,7 @@ from pymc.backends import NDArray
 from pymc.blocking import DictToArrayBijection
 from pymc.step_methods.hmc.quadpotential import QuadPotentialDiagAdapt
 
-from auglm.pymc_backend.graphs import Point, double_precision, initial_point
+from auglm.pymc_backend.graphs import Point, constrain, double_precision, initial_point
 from auglm.pymc_backend.model import build_pymc_model
 from auglm.pymc_backend.priors import Piecewise
 from auglm.settings import Settings
@@ -140,6 +140,9 @@ class PymcNuts(Engine):
         chain.positions, chain.stats = [], []
         rng = np.random.default_rng(chain.seed.generate_state(4))
         with using_pytensor(), suppress(_Enough):
+            # `initvals` takes no unconstrained value whose transform reads another variable.
+            point = {name: x[None] for name, x in self._jittered(rng).items()}
+            values = constrain(self.model, [rv.name for rv in self.model.free_RVs], point)
             pm.sample(
                 self.draws,
                 tune=self.tune,
@@ -149,7 +152,7 @@ class PymcNuts(Engine):
                 model=self.model,
                 step=self.step,
                 nuts_sampler="pymc",
-                initvals=self._jittered(rng),
+                initvals={name: x[0] for name, x in values.items()},
                 random_seed=rng,
                 # PyMC's own trace would hold the warm-up and the thinned draws too.
                 trace=NDArray(model=self.model, vars=[], fn=lambda *_: (), var_shapes={}, var_dtypes={}),
