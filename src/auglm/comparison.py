@@ -27,6 +27,8 @@ if TYPE_CHECKING:
 type Samplers = Sequence[str] | Mapping[str, Mapping[str, Any]]
 
 _AIMED_ESS = 4 * LEAST_ESS  # enough for R-hat to pass too
+_COMPILED = ("gibbs", "split_hmc")
+_REHEARSAL = {"draws": 1, "tune": 10, "chains": 1, "random_seed": 0, "progressbar": False}
 _MOST_RUNS = 6
 _MOST_GROWTH = 32
 _CAUTIOUS_TARGETS = (0.95, 0.99)
@@ -120,7 +122,7 @@ def compare_samplers[M: Specified](
     specification, rng, jobs = model._specification, generator(shared.get("random_seed")), {}
     for name, options in own.items():
         chosen = plan.choose(specification)[0] if name == "auto" else name
-        foreign = {"keep_latent": chosen != "gibbs", "target_accept": chosen in ("gibbs", "split_hmc")}
+        foreign = {"keep_latent": chosen != "gibbs", "target_accept": chosen in _COMPILED}
         common = {key: value for key, value in shared.items() if not foreign.get(key)}
         given = {"cores": 1} | common | {"random_seed": rng} | dict(options)
         settings, budget = Settings.of(given), 0 if given.keys() & {"draws", "thin"} else max_seconds
@@ -141,7 +143,10 @@ def _run_until_converged(specification: Specification, sampler: str, settings: S
 
     The last run is returned, with the time that all of them spent on start-up and compiling.
     """
-    targets, overhead = list(_CAUTIOUS_TARGETS) if settings.target_accept is None else [], 0.0
+    targets, started = list(_CAUTIOUS_TARGETS) if settings.target_accept is None else [], time.perf_counter()
+    if sampler in _COMPILED:  # its first run in a process has start-up costs, which it would count as warm-up
+        plan.run(specification, sampler, Settings.of(_REHEARSAL))
+    overhead = time.perf_counter() - started
     for _ in range(_MOST_RUNS):
         started = time.perf_counter()
         run = plan.run(specification, sampler, settings)

@@ -57,7 +57,9 @@ class Bar:
         )
         layout = ("{l_bar}{bar}| {n}/{total} draws" if self.total else "{desc}: {n} draws") + f" [{times}]"
         if self.shown is None:
-            self.shown = tqdm(desc=self.stage, total=self.total, file=self.screen, leave=False, bar_format=layout)
+            self.shown = tqdm(
+                desc=self.stage, total=self.total, initial=self.count, file=self.screen, leave=False, bar_format=layout
+            )
         self.shown.desc, self.shown.bar_format = self.stage, layout
         self.shown.n, self.shown.total = self.count, self.total
         self.shown.refresh()

@@ -69,7 +69,7 @@ def test_divergences_lead_to_shorter_steps_and_ctrl_c_stops_the_race(monkeypatch
         return replace(good, stats={"diverging": np.full((4, 1000), sampler == "nuts" and not targets[-1])})
 
     monkeypatch.setattr(auglm.plan, "run", diverge_at_first)
-    assert PROBIT.compare_samplers().agree and targets == [None, None, 0.95]
+    assert PROBIT.compare_samplers().agree and targets[-2:] == [None, 0.95]
     with pytest.raises(KeyboardInterrupt):
         PROBIT.compare_samplers(chains=5)  # four come back, as after Ctrl-C
 
