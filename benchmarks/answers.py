@@ -11,7 +11,6 @@ import tempfile
 import time
 import warnings
 from concurrent.futures import ProcessPoolExecutor
-from dataclasses import replace
 from pathlib import Path
 
 import arviz as az
@@ -33,9 +32,7 @@ def drawn(picture):
 
 
 BOTH = {
-    "the full convergence check": lambda fit, path: convergence_problems(
-        fit._specification, replace(fit._run, converged=False)
-    ),
+    "the full convergence check": lambda fit, path: convergence_problems(fit._specification, fit._run),
     "`summary()`": lambda fit, path: fit.summary(),
     "`summary(group_effects=True)`": lambda fit, path: fit.summary(group_effects=True),
     "`hypothesis()`": lambda fit, path: fit.hypothesis("z > 0"),

@@ -14,13 +14,13 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 from scipy import stats
-from scipy.special import logit
 
 from auglm import Model, Prior
 from auglm.families import FAMILIES
+from auglm.families.base import Outcome
 
 ROWS, GROUPS, KEPT, BINS = 48, 8, 99, 10
-AUXILIARY = {
+OTHERS = {
     "sigma": (Prior("LogNormal", mu=0, sigma=0.5), stats.lognorm(0.5)),
     "phi": (Prior("LogNormal", mu=3, sigma=0.5), stats.lognorm(0.5, scale=np.exp(3))),
     "shape": (Prior("Gamma", alpha=6, beta=1), stats.gamma(6)),
@@ -44,10 +44,10 @@ def ranks(name: str, grouped: bool, seed: int) -> dict[str, int]:
         if grouped:
             found |= {"sd(Intercept|g)": sd[0], "sd(x|g)": sd[1], "cor(Intercept,x|g)": cor, "x|g[0]": effects[0, 1]}
         truth |= {prefix + label: value for label, value in found.items()}
-    if auxiliary := family.auxiliary:
-        priors[auxiliary.name], law = AUXILIARY[auxiliary.name]
-        truth[auxiliary.name] = value = law.rvs(random_state=rng)
-        eta.append(np.full(ROWS, logit(value) if auxiliary.name == "zi" else np.log(value)))
+    for other in family.other_parameters(Outcome(np.array([0.2, 0.4]), np.ones(2)), size=1.0):
+        priors[other.name], law = OTHERS[other.name]
+        truth[other.name] = value = law.rvs(random_state=rng)
+        eta.append(np.full(ROWS, other.link.forward(value)))
     y = family.simulate(rng, eta, np.full(ROWS, 5 if family.has_trials else 1))
 
     formula = f"{'p(y, 5)' if family.has_trials else 'y'} ~ x{' + (x | g)' * grouped}"

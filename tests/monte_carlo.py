@@ -5,9 +5,14 @@ import pandas as pd
 from arviz_stats.base import array_stats
 
 from auglm.families import FAMILIES
+from auglm.families.base import Outcome
 
 TOLERANCE = 4.5
 FAMILY_LINKS = [(name, link.name) for name, family in FAMILIES.items() for link in family.links]
+
+
+def other_parameters(name):
+    return FAMILIES[name]().other_parameters(Outcome(np.array([0.2, 0.4]), np.ones(2)), 1.0)
 
 
 def by_chain(draws, label):
@@ -45,7 +50,7 @@ def assert_same_posterior(first, second):
             assert distance(x, y.mean(), standard_error(y)) < TOLERANCE, label
 
 
-def simulated(name, link=None, n=80, seed=0, auxiliary=None, groups=6, sd=0.0):
+def simulated(name, link=None, n=80, seed=0, other=None, groups=6, sd=0.0):
     """A formula's left side, and a frame with x, w, g and a response from this family."""
     rng, family = np.random.default_rng(seed), FAMILIES[name](link)
     frame = pd.DataFrame({"x": rng.uniform(-1, 1, n), "w": rng.uniform(-1, 1, n), "g": np.arange(n) % groups})
@@ -54,9 +59,9 @@ def simulated(name, link=None, n=80, seed=0, auxiliary=None, groups=6, sd=0.0):
     eta = [
         family.link.forward(0.45 if is_probability else 3.0) * (1 + 0.4 * unit) if family.link.bounded else 0.5 + unit
     ]
-    if family.auxiliary:
-        value = auxiliary or {"sigma": 0.5, "zi": 0.3, "variance": 0.5}.get(family.auxiliary.name, 5.0)
-        eta.append(np.full(n, family.auxiliary.link.forward(value)))
+    for parameter in other_parameters(name):
+        value = other or {"sigma": 0.5, "zi": 0.3, "variance": 0.5}.get(parameter.name, 5.0)
+        eta.append(np.full(n, parameter.link.forward(value)))
     if name == "categorical":
         eta.append(-0.5 * eta[0])
     frame["n"] = rng.integers(1, 9, n) if family.has_trials else 1

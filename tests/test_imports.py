@@ -10,19 +10,26 @@ import pytest
 
 import auglm
 
-MAY_IMPORT = {
-    "numerics": set(),
-    "formula": {"messages"},
-    "posterior": {"messages", "numerics", "formula", "priors", "families", "terms", "specification"},
-}
+PACKAGE = Path(auglm.__file__).parent
+ORDER = """
+    messages notation safe_files datasets progress settings numerics random formula priors families terms specification
+    sampling.core sampling.gibbs sampling.split_hmc sampling.threads sampling.jumps sampling.sampler
+    sampling.tuning sampling pymc_backend pymc_backend.step plan
+    posterior display plots storage kfold fit comparison model __init__
+""".split()  # noqa: SIM905
 
 
-@pytest.mark.parametrize("layer", MAY_IMPORT)
-def test_a_layer_imports_only_those_below_it(layer):
-    for path in Path(auglm.__file__).with_name(layer).rglob("*.py"):
-        for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
-            if isinstance(node, ast.ImportFrom) and node.module.startswith("auglm."):
-                assert node.module.split(".")[1] in MAY_IMPORT[layer] | {layer}, f"{path.name}: {node.module}"
+def rank(module):
+    return ORDER.index(max((name for name in ORDER if f"{module}.".startswith(f"{name}.")), key=len))
+
+
+@pytest.mark.parametrize("path", sorted(PACKAGE.rglob("*.py")), ids=lambda path: str(path.relative_to(PACKAGE)))
+def test_a_module_imports_only_those_listed_before_it(path):
+    own = rank(".".join(path.relative_to(PACKAGE).with_suffix("").parts))
+    for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+        if isinstance(node, ast.ImportFrom) and node.module.partition(".")[0] == "auglm":
+            for alias in node.names:
+                assert rank(f"{node.module}.{alias.name}".removeprefix("auglm.")) <= own, node.module
 
 
 def test_a_default_fit_and_its_summary_need_no_slow_library():

@@ -20,8 +20,8 @@ from auglm.numerics.blas import single_threaded_blas
 from auglm.posterior.diagnostics import ConvergenceWarning, convergence_problems
 from auglm.priors.prior import Prior
 from auglm.settings import Seed, Settings, seed_sequence
+from auglm.specification.build import specify
 from auglm.specification.identification import IdentificationWarning
-from auglm.specification.specification import specify
 
 if TYPE_CHECKING:
     import pymc as pm

@@ -1,31 +1,17 @@
 """Which sampler suits a model, and running it."""
 
 from auglm.messages import unknown
-from auglm.sampling.core.scalar_priors import BY_LINK, ON_LOG_SCALE
 from auglm.sampling.run import run_compiled
 from auglm.settings import Settings
 from auglm.specification.run import Run
 from auglm.specification.specification import Specification
-from auglm.terms.coefficient_priors import STUDENT_FORMS
 
 SAMPLERS = ("auto", "gibbs", "split_hmc", "nuts", "nutpie")
 
 
-def prior_out_of_reach(specification: Specification) -> str | None:
-    """The first prior that the compiled samplers cannot take."""
-    found = []
-    for component in specification.components:
-        found += [prior for _, prior in component.prior.others if prior.name not in ("Flat", *STUDENT_FORMS)]
-        found += [sd for group in component.group_priors for sd in group.sds if sd.name not in ON_LOG_SCALE]
-    auxiliary, prior = specification.family.auxiliary, specification.auxiliary_prior
-    if auxiliary and prior and prior.name not in BY_LINK[auxiliary.link.name]:
-        found.append(prior)
-    return str(found[0]) if found else None
-
-
 def choose(specification: Specification) -> tuple[str, str]:
     """The sampler that "auto" runs, and why."""
-    if prior := prior_out_of_reach(specification):
+    if prior := next(iter(specification.priors_for_nuts), None):
         return "nuts", f"the compiled samplers do not take the prior {prior}"
     if specification.is_conjugate:
         return "gibbs", "the model is conjugate"
@@ -36,7 +22,7 @@ def check(specification: Specification, sampler: str, settings: Settings) -> str
     """The sampler to run, once it is known to suit the model and the settings."""
     if sampler not in SAMPLERS:
         raise unknown("sampler", sampler, SAMPLERS)
-    family, prior = specification.family, prior_out_of_reach(specification)
+    family, prior = specification.family, next(iter(specification.priors_for_nuts), None)
     if sampler == "auto":
         sampler = choose(specification)[0]
     if sampler == "gibbs" and not family.scheme:

@@ -7,8 +7,8 @@ from numpy.typing import ArrayLike
 
 from auglm.numerics.polya_gamma import fill_polya_gamma
 from auglm.numerics.truncated_normal import fill_truncated_normal
+from auglm.settings import Seed
 
-type Seed = int | np.random.Generator | None
 type Size = int | tuple[int, ...] | None
 
 

@@ -19,8 +19,9 @@ from auglm.formula import build_design
 from auglm.posterior.datatree import SAMPLE_DIMS, latent_names, row_coordinate
 from auglm.priors.prior import Prior
 from auglm.safe_files import add_checksums, check_text_heaps, verify_checksums, write_whole
+from auglm.specification.build import specify
 from auglm.specification.run import Run
-from auglm.specification.specification import ROW, Specification, specify
+from auglm.specification.specification import ROW, Specification
 
 FORMAT_VERSION = 1
 _VERSION, _GROUP = "auglm_format_version", "auglm"
@@ -89,7 +90,7 @@ def _read(path: Path) -> tuple[Any, xr.DataTree | None]:
 
 def _arrays(specification: Specification, run: Run) -> dict[str, np.ndarray]:
     """The run's arrays, by their paths in `idata`."""
-    latent = {name: run.latent[key] for key, name in latent_names(specification, list(run.latent)).items()}
+    latent = {name: run.latent[key] for key, name in latent_names(list(run.latent)).items()}
     groups = {"posterior": run.posterior, "sample_stats": run.stats, "latent": latent}
     return {f"{group}/{name}": values for group, arrays in groups.items() for name, values in arrays.items()}
 
@@ -226,6 +227,6 @@ def _rebuild(tree: xr.DataTree) -> Saved:
     settings = record["run"]
     settings.pop("converged", None)  # in older files
     stats = {name: idata["sample_stats"][name].to_numpy() for name in settings.pop("stats")}
-    names = latent_names(specification, settings.pop("latent"))
+    names = latent_names(settings.pop("latent"))
     latent = {key: idata["latent"][name].to_numpy() for key, name in names.items()}
     return Saved(specification, Run(posterior, stats=stats, latent=latent, **settings), idata)

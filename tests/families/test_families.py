@@ -31,7 +31,7 @@ def setting(name, link):
     specification = Model(f"{left} ~ x", frame, name, link)._specification
     family, rng = specification.family, np.random.default_rng(1)
     eta = [rng.uniform(0.1, 0.9, len(frame))]
-    if family.auxiliary or len(specification.components) > 1:
+    for _ in specification.predictors[1:]:
         eta.append(rng.uniform(-1, 0, len(frame)) if name == "lognormal" else rng.uniform(-2, 3, len(frame)))
     return family, specification.outcome, np.array(eta)
 
@@ -47,7 +47,8 @@ def test_log_likelihood_is_scipys(name, link):
 def test_score_is_the_derivative(name, link):
     family, outcome, eta = setting(name, link)
     score, n = np.empty_like(eta), eta.shape[1]
-    family.likelihood(False)(family.statistics(outcome), 0, n, eta, np.empty(n), score)
+    y = family.statistics(outcome)
+    family.likelihood(len(y), (False,) * len(eta))(y, 0, n, eta, np.empty(n), score)
     for m, nudge in enumerate(1e-6 * np.eye(len(eta))[:, :, None]):
         difference = family.log_likelihood(outcome, eta + nudge) - family.log_likelihood(outcome, eta - nudge)
         np.testing.assert_allclose(score[m], difference / 2e-6, rtol=1e-5, atol=1e-6)

@@ -9,8 +9,8 @@ from auglm import Model, Prior
 DATA = simulated("gaussian", 30)
 
 
-def prior_of(formula, priors, family="gaussian", data=DATA):
-    tree = Model(formula, data, family, priors=priors).prior_predictive(4000, random_seed=1)
+def prior_of(formula, priors, family="gaussian", data=DATA, draws=4000):
+    tree = Model(formula, data, family, priors=priors).prior_predictive(draws, random_seed=1)
     return {name: values.to_numpy()[0] for name, values in tree.prior.data_vars.items()}
 
 
@@ -56,7 +56,9 @@ def test_a_prior_on_the_variance():
 
 def test_group_priors():
     drawn = prior_of(
-        "y ~ (x + n | g)", {"cor(g)": Prior("LKJ", eta=1.5), "sd(g)": Prior("HalfNormal", sigma=[1, 2, 3])}
+        "y ~ (x + n | g)",
+        {"cor(g)": Prior("LKJ", eta=1.5), "sd(g)": Prior("HalfNormal", sigma=[1, 2, 3])},
+        draws=40_000,
     )
     assert_follows(drawn["sd(g)"] / [1, 2, 3], stats.halfnorm())
     for pair in range(3):

@@ -124,13 +124,13 @@ def test_the_warning_names_parameters_and_a_remedy():
 
 def test_the_check_finds_a_slow_group_effect_and_divergences():
     fit = Model("y ~ x + (1 | g)", simulated("gaussian")).fit(**QUIET)
-    assert convergence_problems(fit._specification, replace(fit._run, converged=False)) is None
+    assert convergence_problems(fit._specification, fit._run) is None
     effects = fit._run.posterior["effects(g)"].copy()
     effects[0, :, 5] += 1
     run = replace(
         fit._run, posterior=fit._run.posterior | {"effects(g)": effects}, stats={"diverging": np.eye(4, 1000)}
     )
-    problems = convergence_problems(fit._specification, replace(run, converged=False))
+    problems = convergence_problems(fit._specification, run)
     assert "R-hat is over 1.01 for Intercept|g[g5]" in problems and "4 divergences" in problems
 
 

@@ -1,54 +1,39 @@
 """`to_pymc()` has the compiled samplers' posterior, stable tails, a valid start and the priors as given."""
 
-import numba
 import numpy as np
 import pandas as pd
 import pymc as pm
 import pytest
+from monte_carlo import other_parameters
 from pymc_examples import EVERY_LINK, example, frame, uncompiled
 from scipy import special, stats
 
 from auglm import Model, Prior
 from auglm.families import FAMILIES
-from auglm.families.likelihood import Tile
 from auglm.families.pymc_binomial import LogitBinomial, ProbitBinomial
 from auglm.pymc_backend.graphs import constrain, initial_point
 from auglm.pymc_backend.step.coordinates import Coordinates
-from auglm.sampling.core.gaussian import Rows, condition, linear_term
 from auglm.sampling.core.layout import Factors, lay_out
 from auglm.sampling.core.pack import pack
-from auglm.sampling.core.trace import Trace
 from auglm.sampling.gibbs.block import GibbsBlock
-from auglm.sampling.gibbs.sweep import log_marginal
-from auglm.sampling.split_hmc.density import B, U, log_joint, whiten
-
-
-def one_block(system, predictors):
-    return lay_out(system, predictors, Factors([], list(range(len(system.levels)))))
-
-
-def student_terms(layout, b):
-    """The kernels hold a t prior as a scale mixture, whose margin this is."""
-    rows, p = layout.priors.student, len(layout.priors.gaussian)
-    return stats.t.logpdf(rows[:, :p] @ b[len(b) - p :] - rows[:, p], rows[:, p + 1]).sum()
+from auglm.sampling.split_hmc.block import HmcBlock
+from auglm.sampling.split_hmc.expansion import expand
 
 
 def compiled_density(system, position):
-    """log p(b, theta | y), as split HMC computes it."""
-    m = len(system.offset)
-    layout = one_block(system, list(range(m)))
-    pattern, b = layout.pattern, position[layout.index[: layout.size]]
-    A = np.zeros(pattern.entries)
-    A[pattern.trunk["start"]] = 1  # any approximation will do
-    core = layout.new_core(A, student_weight=0)
-    condition(core, position[layout.theta_index], 1.0)
-    point = np.tile(b, (3, 1))
-    whiten(pattern, core.L, core.c, point)
-    rows = Rows(system.y, system.offset, layout.W)
-    of_u = log_joint(system.likelihood, rows, core, Tile.for_predictors(m), point)
-    np.testing.assert_allclose(point[B], b, atol=1e-9)
-    log_det = -np.log(core.L[pattern.trunk["start"]]).sum()  # the diagonal is stored inverted
-    return of_u + log_det + student_terms(layout, b)
+    """log p(b, theta | y) as the samplers compute it, from their density of (theta, u) and its Jacobian."""
+    layout = lay_out(system, list(range(len(system.offset))), Factors([], list(range(len(system.levels)))))
+    if system.conjugate:
+        space = GibbsBlock(system, layout, 0).whitened(None, position)
+    else:
+        block = HmcBlock(system, layout)
+        space = block.whitened(block.approximation(expand(system, system.start[None]).concave(), position), position)
+    u, units = space.u_of(position), position + np.eye(len(position))[layout.b_index]
+    log_det = np.linalg.slogdet([space.u_of(moved) - u for moved in units])[1]
+    # A t prior is held as a scale mixture, here with every scale at one.
+    rows, p = layout.priors.student, len(layout.priors.gaussian)
+    z = rows[:, :p] @ position[layout.b_index][layout.size - p :] - rows[:, p]
+    return space.log_density(u) + log_det + np.sum(stats.t.logpdf(z, rows[:, p + 1]) + z**2 / 2)
 
 
 def log_det_of_standardising(coordinates, point):
@@ -74,8 +59,10 @@ def pymc_density(model, packed, positions):
     for j, position in enumerate(positions):
         point = {name: np.array(values[j]) for name, values in points.items()}
         np.testing.assert_allclose(coordinates.position(point), position, atol=1e-7)
-        factors = [(len(index), coordinates._factor(position, *term)) for _, index, *term in coordinates.effects]
-        log_det = sum(levels * np.linalg.slogdet(F)[1] for levels, F in factors)
+        log_det = sum(
+            place.gaussian.levels * np.linalg.slogdet(coordinates.factor(position, place, known))[1]
+            for _, place, known in coordinates.effects
+        )
         found.append(log_p(point) - log_det - log_det_of_standardising(coordinates, point))
     return np.array(found)
 
@@ -88,8 +75,8 @@ def scattered(system, effects_sd):
     return positions
 
 
-def assert_same_posterior(model):
-    packed = pack(model._specification, scheme=None)
+def assert_same_posterior(model, scheme=None):
+    packed = pack(model._specification, scheme)
     positions = scattered(packed.system, 0.02 if model._specification.family.link.bounded else 0.5)
     compiled = np.array([compiled_density(packed.system, position) for position in positions])
     assert np.ptp(compiled) > 0.1
@@ -101,9 +88,11 @@ def test_every_family_has_the_compiled_density(family, link):
     assert_same_posterior(example(family, link, "x + offset(o) + (1 | g)"))
 
 
-@pytest.mark.parametrize("family", [name for name, family in FAMILIES.items() if family.auxiliary])
+@pytest.mark.parametrize("family", [name for name in FAMILIES if other_parameters(name)])
 def test_a_formula_for_the_other_parameter_has_the_compiled_density(family):
-    assert_same_posterior(example(family, right="x", others=[f"{FAMILIES[family].auxiliary.name} ~ w + (1 | h)"]))
+    assert_same_posterior(
+        example(family, right="x", others=[f"{one.name} ~ w + (1 | h)" for one in other_parameters(family)])
+    )
 
 
 COVARIANCE = [[2, 0.5], [0.5, 1]]
@@ -150,25 +139,8 @@ def test_every_kind_of_prior_has_the_compiled_density(kind):
 
 @pytest.mark.parametrize("family", ["gaussian", "lognormal"])
 def test_the_conjugate_marginal_is_pymcs_density_with_b_integrated_out(family):
-    """p(theta | y) = p(b, theta | y) / p(b | theta, y), which is simplest at the mean of b."""
     model = example(family, right="x + (x | g)", priors={"sigma2": Prior("InverseGamma", alpha=2, beta=1)})
-    packed = pack(model._specification, model._specification.family.scheme)
-    system, positions = packed.system, scattered(packed.system, 1)
-    block = GibbsBlock(system, system.family.scheme, 0, Factors([0], []))
-    layout, stop = block.layout, np.zeros(1, bool)
-    state = block.open(np.random.SFC64(0), Trace(positions[0], layout.index, positions[:1], 1, stop), 0.0).state
-    core = layout.new_core(block.A)
-    state.squares[0] = linear_term(block.rows_given(positions[0])[0], state.omega, state.kappa, state.tile, core.h)
-    compiled, from_python = [], numba.njit(lambda core, state, theta: log_marginal(core, state, theta))
-    for position in positions:
-        marginal = from_python(core, state, position[layout.theta_index])
-        transposed = np.zeros((layout.size, layout.size))
-        for unit, row in zip(np.eye(layout.size), transposed, strict=True):
-            whiten(layout.pattern, core.L, 0 * unit, point := np.tile(unit, (3, 1)))
-            row[:] = point[U]
-        compiled.append(marginal + np.log(transposed.diagonal()).sum())
-        position[layout.index[: layout.size]] = np.linalg.solve(transposed.T, core.c)
-    assert np.ptp(pymc_density(model, packed, positions) - compiled) < 1e-6
+    assert_same_posterior(model, model._specification.family.scheme)
 
 
 def test_other_distributions_apply_to_exactly_the_parameters_that_they_name():
@@ -212,7 +184,7 @@ def test_prior_draws_follow_the_priors():
     priors = {"x": Prior("Gamma", alpha=3, beta=2), "w": Prior("Normal", mu=5, sigma=2)}
     model = example("gaussian", right="x + w + year + (x + w | g)", priors=priors)
     drawn = pm.sample_prior_predictive(1000, model=model.to_pymc(), random_seed=1)
-    beta, prior = drawn.prior["coefficients"].values[0], model._specification.components[0].prior
+    beta, prior = drawn.prior["coefficients"].values[0], model._specification.terms[0].prior
     assert stats.kstest(beta[:, 1], stats.gamma(3, scale=0.5).cdf).pvalue > 1e-3
     assert stats.kstest(beta[:, 2], stats.norm(5, 2).cdf).pvalue > 1e-3
     assert stats.kstest((beta @ prior.root.T - prior.shift).ravel(), stats.norm.cdf).pvalue > 1e-3

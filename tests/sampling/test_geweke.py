@@ -3,21 +3,23 @@
 Drawing data given the parameters, then making one transition given those data, must leave the prior invariant.
 """
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
-from monte_carlo import TOLERANCE, distance, simulated
+from monte_carlo import TOLERANCE, distance, other_parameters, simulated
 from scipy import stats
 
 from auglm import Model, Prior
-from auglm.families.base import Outcome
-from auglm.sampling import sampler
-from auglm.sampling.core.columns import predict
-from auglm.sampling.core.layout import Factors, columns_of
+from auglm.families.augmentations import Scheme, albert_chib
+from auglm.numerics.polya_gamma import draw_polya_gamma
+from auglm.posterior.predictors import LinearPredictors
 from auglm.sampling.core.pack import pack
-from auglm.sampling.core.prior import SCALAR_PRIOR
 from auglm.sampling.sampler import Sampler
 from auglm.sampling.threads import Threads
-from auglm.sampling.tuning.warm_up import warm_up
+from auglm.sampling.tuning import thresholds
+from auglm.sampling.tuning.modes import find_modes
+from auglm.sampling.tuning.warm_up import start_chains, warm_up
 
 pytestmark = pytest.mark.filterwarnings("ignore::auglm.IdentificationWarning")
 
@@ -38,36 +40,27 @@ LAWS = {
 }
 
 
-def worst_distance(name, link, use_gibbs, sabotage=None, anchored=False):
+def worst_distance(name, link, use_gibbs, priors=PRIORS, scheme=None, tune=600):
+    """The sampler runs with these `priors` and this `scheme`, and is judged against the right ones."""
     left, frame = simulated(name, link, n=ROWS, groups=3, seed=3)
     frame = frame.assign(h=np.arange(ROWS) % 2, n=2 if name == "binomial" else 1)
     frame["y"] = np.arange(ROWS) % (2 if name == "bernoulli" else 3) + (name == "gamma")
-    auxiliary = {"gaussian": "sigma", "negative_binomial": "phi", "gamma": "shape"}.get(name)
-    priors = PRIORS | ({auxiliary: Prior("LogNormal", sigma=0.4)} if auxiliary else {})
+    priors = priors | {parameter.name: Prior("LogNormal", sigma=0.4) for parameter in other_parameters(name)}
     specification = Model(f"{left} ~ x + (w | g) + (1 | h)", frame, name, link, priors)._specification
-    family = specification.family
-    scheme = family.scheme if use_gibbs else None
-    packed = pack(specification, scheme)
-    system, chain_sampler = packed.system, Sampler(packed.system, scheme)
-    (chain,) = chains = chain_sampler.start([np.random.SeedSequence(0)])
-    chain_sampler.anchored = anchored
+    family, outcome = specification.family, specification.outcome
+    packed = pack(specification, scheme or family.scheme if use_gibbs else None)
+    modes = find_modes(sampler := Sampler(packed.system))
+    (chain,) = start_chains(sampler, modes[0], [np.random.SeedSequence(0)])
     with Threads(1, False) as threads:
-        warm_up(chain_sampler, chains, 600, threads)
-    chain_sampler.repeats = 1
-    assert not anchored or len(chain_sampler.blocks[0].guide.anchors) == 6
+        tuning = warm_up(sampler, modes, [chain], tune, threads)._replace(transitions_per_draw=1)
 
-    W, eta = columns_of(system, list(system.effects), list(system.coefficients)), np.empty_like(system.offset)
     rng, positions = np.random.default_rng(1), np.empty((1, STEPS, len(chain.position)))
-    trials = specification.outcome.trials
     for step in range(STEPS):
-        predict(W, chain.position, system.offset, 0, ROWS, eta)
-        if system.conjugate:
-            eta[1] = chain.position[-1]
-        y = family.simulate(rng, eta, trials).astype(float)
-        system.y[:] = family.statistics(Outcome(np.maximum(y, 1e-300) if name == "gamma" else y, trials))
-        if sabotage:
-            sabotage(chain_sampler, first=step == 0)
-        chain_sampler.advance(chain, positions[0, step : step + 1], np.zeros(1, bool))
+        now = LinearPredictors(specification, packed.unpack(chain.position[None, None]), specification.rows)
+        y = family.simulate(rng, now.at(slice(None)), outcome.trials)[0].astype(float)
+        new = replace(outcome, y=np.maximum(y, 1e-300) if name == "gamma" else y)
+        packed.system.y[:] = family.statistics(new)[:, packed.row_order]
+        sampler.advance(chain, tuning, positions[0, step : step + 1], np.zeros(1, bool))
 
     posterior, uniforms = packed.unpack(positions), []
     for variable in specification.variables:
@@ -101,37 +94,33 @@ def test_a_transition_preserves_the_joint_distribution(name, link, use_gibbs):
 
 @pytest.mark.parametrize(("name", "use_gibbs"), [("gaussian", True), ("binomial", True), ("binomial", False)])
 def test_so_does_a_transition_one_factor_at_a_time(name, use_gibbs, monkeypatch):
-    monkeypatch.setattr(sampler, "partition", lambda system, predictors: [Factors([0], []), Factors([1], [])])
+    monkeypatch.setattr("auglm.sampling.core.layout._CHEAP", -np.inf)  # as if the factors were large
     assert worst_distance(name, None, use_gibbs) < TOLERANCE
 
 
 @pytest.mark.parametrize(("name", "link"), [("bernoulli", "logit"), ("gamma", "log")])
-def test_so_does_one_whose_approximation_follows_the_sds(name, link):
-    assert worst_distance(name, link, use_gibbs=False, anchored=True) < TOLERANCE
+def test_so_does_one_whose_approximation_follows_the_sds(name, link, monkeypatch):
+    monkeypatch.setattr(thresholds, "POOR_STEP", np.inf)
+    assert worst_distance(name, link, use_gibbs=False, tune=None) < TOLERANCE
 
 
-def too_precise_coefficients(chain_sampler, first):
-    if first:
-        chain_sampler.blocks[0].A *= 1.3
+def one_trial_too_many(rng, y, eta, m, latent, omega, kappa):
+    for i in range(len(omega)):
+        omega[i], kappa[i] = draw_polya_gamma(rng, y[1, i] + 1, eta[m, i]), y[0, i] - y[1, i] / 2
 
 
-def wrong_polya_gamma_shape(chain_sampler, first):
-    chain_sampler.system.y[:] += [[0.5], [1.0]]  # one more trial for omega, and the same kappa
-
-
-def forgotten_jacobian(chain_sampler, first):
-    if first:
-        chain_sampler.blocks[0].layout.priors.theta[0, SCALAR_PRIOR.index("a")] -= 1
+TOO_PRECISE = Scheme("wrong", albert_chib, "v", fixed_omega=lambda y: 1.3 * y[1])
+NO_JACOBIAN = PRIORS | {"sd(g)": Prior("Gamma", alpha=2, beta=6)}
 
 
 @pytest.mark.parametrize(
-    ("name", "link", "use_gibbs", "sabotage"),
+    ("name", "link", "use_gibbs", "fault"),
     [
-        ("binomial", "probit", True, too_precise_coefficients),
-        ("binomial", "logit", True, wrong_polya_gamma_shape),
-        ("gaussian", "identity", True, forgotten_jacobian),
-        ("bernoulli", "cloglog", False, forgotten_jacobian),
+        ("binomial", "probit", True, {"scheme": TOO_PRECISE}),
+        ("binomial", "logit", True, {"scheme": Scheme("wrong", one_trial_too_many, "omega")}),
+        ("gaussian", "identity", True, {"priors": NO_JACOBIAN}),
+        ("bernoulli", "cloglog", False, {"priors": NO_JACOBIAN}),
     ],
 )
-def test_a_broken_conditional_is_caught(name, link, use_gibbs, sabotage):
-    assert worst_distance(name, link, use_gibbs, sabotage) > TOLERANCE
+def test_a_broken_conditional_is_caught(name, link, use_gibbs, fault):
+    assert worst_distance(name, link, use_gibbs, **fault) > TOLERANCE

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 import statsmodels.api as sm
-from monte_carlo import FAMILY_LINKS, simulated
+from monte_carlo import FAMILY_LINKS, other_parameters, simulated
 from scipy import stats
 from statsmodels.base.model import GenericLikelihoodModel
 from statsmodels.othermod.betareg import BetaModel
@@ -15,7 +15,7 @@ LINKS = {
     "identity": links.Identity, "log": links.Log, "inverse": links.InversePower,
     "logit": links.Logit, "probit": links.Probit, "cloglog": links.CLogLog,
 }  # fmt: skip
-TRUE_AUXILIARY = {"gamma": 150, "beta": 400}
+TRUE_OTHER = {"gamma": 150, "beta": 400}
 
 
 def with_dispersion(log_density, y, X, link, family):
@@ -31,7 +31,7 @@ def with_dispersion(log_density, y, X, link, family):
 
 
 def maximum_likelihood(name, link, frame):
-    """Estimates and standard errors, the auxiliary parameter's on its link's scale."""
+    """Estimates and standard errors, the other parameter's on its link's scale."""
     y, X, link = frame.y.to_numpy(), sm.add_constant(frame.x.to_numpy()), LINKS[link]()
     match name:
         case "gaussian" | "lognormal":
@@ -64,11 +64,11 @@ def maximum_likelihood(name, link, frame):
 @pytest.mark.filterwarnings("ignore::statsmodels.tools.sm_exceptions.DomainWarning", "error::auglm.ConvergenceWarning")
 @pytest.mark.parametrize(("name", "link"), FAMILY_LINKS)
 def test_lands_on_maximum_likelihood(name, link):
-    left, frame = simulated(name, link, n=3000, auxiliary=TRUE_AUXILIARY.get(name))
+    left, frame = simulated(name, link, n=3000, other=TRUE_OTHER.get(name))
     model = Model(f"{left} ~ x", frame, name, link)
     draws = model.fit(random_seed=0, progressbar=False).draws()
-    if auxiliary := model._specification.family.auxiliary:
-        draws[auxiliary.name] = auxiliary.link.forward(draws[auxiliary.name])
+    for other in other_parameters(name):
+        draws[other.name] = other.link.forward(draws[other.name])
     estimates, errors = maximum_likelihood(name, link, frame)
     assert (np.abs(draws.median() - estimates) < 0.2 * errors).all()
     np.testing.assert_allclose(draws.std(), errors, rtol=0.08)

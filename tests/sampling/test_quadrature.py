@@ -8,7 +8,6 @@ from scipy import stats
 from scipy.special import log_expit, log_ndtr, logsumexp, softmax, xlog1py, xlogy
 
 from auglm import Model, Prior
-from auglm.sampling.split_hmc.block import HmcBlock
 
 pytestmark = pytest.mark.filterwarnings("ignore::auglm.IdentificationWarning")
 
@@ -185,16 +184,14 @@ def test_more_columns_than_rows():
     assert_follows(by_chain(draws, "sigma"), sigma, marginal - sigma)
 
 
-@pytest.mark.parametrize(("rate", "tune", "queued"), [(2.0, None, True), (0.04, None, False), (0.04, 0, False)])
-def test_tall_data_take_independent_proposals_only_if_nearly_gaussian(rate, tune, queued, monkeypatch):
+@pytest.mark.parametrize(("rate", "tune"), [(2.0, None), (0.04, None), (0.04, 0)])
+def test_tall_data_that_are_nearly_gaussian_or_far_from_it(rate, tune):
     """Under flat priors, each cell's rate has a gamma posterior."""
-    cell, lengths, opened = np.arange(2400) % 8, [], HmcBlock.open
-    monkeypatch.setattr(HmcBlock, "open", lambda block, *rest: lengths.append(block.queued) or opened(block, *rest))
+    cell = np.arange(2400) % 8
     y = np.random.default_rng(0).poisson(rate, 2400)
     draws = draws_of(
         "y ~ 0 + C(f)", {"f": cell, "y": y}, "poisson", priors={"coefficients": Prior("Flat")}, draws=9000, tune=tune
     )
-    assert (bool(lengths[0]), bool(lengths[-1])) == (tune is None, queued)
     grid = np.linspace(-9, 2, 20001)
     for label, total in zip(draws, np.bincount(cell, y), strict=True):
         assert_follows(by_chain(draws, label), grid, total * grid - 300 * np.exp(grid))

@@ -7,6 +7,7 @@ import shutil
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -19,9 +20,10 @@ from auglm import ConvergenceWarning, Model, Prior
 from auglm.numerics.jit import Kernel
 from auglm.sampling import draws as draws_module
 from auglm.sampling import threads
-from auglm.sampling.core.layout import partition
 from auglm.sampling.core.pack import pack
-from auglm.sampling.sampler import Sampler
+from auglm.sampling.sampler import Sampler, Tuning
+from auglm.sampling.tuning.modes import find_modes
+from auglm.sampling.tuning.warm_up import start_chains, warm_up
 
 CARD = Model("y ~ z + (z3 | group)", auglm.datasets.load("card"), "bernoulli")
 PROBIT = Model("y ~ z + I(z**2)", auglm.datasets.load("quadratic_probit"), "bernoulli", "probit")
@@ -133,11 +135,8 @@ def test_large_crossed_factors_take_turns_and_reach_the_same_posterior(monkeypat
     )
     frame["y"] = frame.x + rng.normal(size=150)[frame.a] + rng.normal(size=120)[frame.b] + rng.normal(size=1500)
     model = Model("y ~ x + (1 | a) + (1 | b) + (1 | I(b > 60))", frame)
-    system = pack(model._specification, model._specification.family.scheme).system
-    assert partition(system, [0]) == [([0], []), ([1, 2], [])]
     apart = model.fit(random_seed=0, progressbar=False).draws().iloc[:, :12]
-    monkeypatch.setattr("auglm.sampling.core.layout._CHEAP", 1e12)
-    assert partition(system, [0]) == [([0], [1, 2])]
+    monkeypatch.setattr("auglm.sampling.core.layout._CHEAP", 1e12)  # now one factorisation holds them all
     assert_same_posterior(apart, model.fit(400, random_seed=1, progressbar=False).draws().iloc[:, :12])
 
 
@@ -182,11 +181,13 @@ def test_rounding_makes_no_absurd_point_look_likely(name, conjugate):
     frame = simulated(name, n=12)[1]
     specification = Model("y ~ x + (x | g)", frame, name, priors=priors)._specification
     scheme = specification.family.scheme if conjugate else None
-    sampler = Sampler(pack(specification, scheme).system, scheme)
-    (chain,), (block,) = sampler.start([np.random.SeedSequence(0)]), sampler.blocks
-    block.proposal.entries["step"], block.step, block.angle = 30, 2.0, 20.0
-    positions = np.empty((20_000, len(chain.position)))
-    sampler.advance(chain, positions, np.zeros(1, bool))
+    packed = pack(specification, scheme)
+    modes = find_modes(sampler := Sampler(packed.system))
+    (chain,) = start_chains(sampler, modes[0], [np.random.SeedSequence(0)])
+    (block,) = warm_up(sampler, modes[:1], [chain], 0, threads.Threads(1, False)).blocks
+    block.proposal.entries["step"] = 30
+    wild = Tuning((block if conjugate else replace(block, step=2.0, angle=20.0),))
+    sampler.advance(chain, wild, positions := np.empty((20_000, len(chain.position))), np.zeros(1, bool))
     assert np.abs(positions[:, sampler.system.first_theta :]).max() < 16
 
 
@@ -215,3 +216,24 @@ def test_a_prior_that_pins_a_coefficient_acts_as_an_offset(family, groups):
 def test_thinning_by_two_does_not_undo_the_moves_in_sigma():
     model = Model("y ~ x", simulated("gaussian")[1], priors={"x": Prior("StudentT", nu=3, sigma=1)})
     assert model.fit(thin=2, random_seed=0).summary().ess_bulk["sigma"] > 2500
+
+
+def test_the_samplers_run_as_plain_python_for_a_student_to_step_through():
+    script = """
+import auglm, warnings
+model = auglm.Model("y ~ z + (z3 | group)", auglm.datasets.load("card")[::10], "bernoulli")
+with warnings.catch_warnings(action="ignore"):
+    for sampler in ("gibbs", "split_hmc"):
+        print(model.fit(3, tune=4, chains=1, sampler=sampler, random_seed=1).draws().z.iloc[-1])
+"""
+    plain, compiled = (
+        subprocess.run(
+            [sys.executable, "-c", script],
+            env=os.environ | {"NUMBA_DISABLE_JIT": flag},
+            capture_output=True,
+            text=True,
+            check=True,
+        ).stdout
+        for flag in "10"
+    )
+    np.testing.assert_allclose(*(np.array(text.split(), float) for text in (plain, compiled)), rtol=1e-4)

@@ -12,7 +12,7 @@ FRAME["f"] = np.array(list("abc"))[np.arange(60) // 20]
 
 
 def gaussian_prior(model):
-    prior = model._specification.components[0].prior
+    prior = model._specification.terms[0].prior
     factor = np.linalg.inv(prior.root)
     return factor @ prior.shift, factor @ factor.T
 
@@ -25,9 +25,8 @@ def test_defaults_are_as_documented():
     np.testing.assert_allclose(
         np.sqrt([at_means @ covariance @ at_means, covariance[1, 1]]), 2.5 * s / [1, FRAME.x.std()]
     )
-    specification = model._specification
-    group = specification.components[0].group_priors[0]
-    rates = [prior.parameters["lam"] for prior in (specification.auxiliary_prior, *group.sds)]
+    _, group, sigma = (term.prior for term in model._specification.terms)
+    rates = [prior.parameters["lam"] for prior in (sigma, *group.sds)]
     np.testing.assert_allclose(rates, np.array([1, 1, np.sqrt(np.mean(FRAME.w**2))]) / s)
     assert group.eta == 2
 
@@ -107,7 +106,7 @@ def test_a_prior_that_fits_nothing_is_refused(priors, message):
 @given(st.sampled_from([1e-6, 1.0, 1e6]), st.sampled_from([0.0, 5.0, 2000.0]), st.permutations("abc"), st.booleans())
 def test_the_default_prior_on_the_predictor_depends_only_on_the_span(scale, shift, levels, intercept):
     def on_predictor(model):
-        prior = model._specification.components[0].prior
+        prior = model._specification.terms[0].prior
         factor = np.linalg.solve(prior.root.T, model.design_matrix().to_numpy().T).T
         return factor @ prior.shift, factor @ factor.T
 

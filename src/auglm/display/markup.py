@@ -3,7 +3,8 @@
 import textwrap
 from html import escape
 
-from auglm.display.equations import Description, Formula, Line, Symbol
+from auglm.display.equations import Description
+from auglm.notation import Formula, Line, Symbol
 from auglm.posterior.tables import NO_MATHJAX
 
 _WIDTH = 100

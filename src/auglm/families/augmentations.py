@@ -1,13 +1,12 @@
 """Data augmentation: latent variables given which each row's likelihood is Gaussian in its linear predictor.
 
-Each scheme draws its latent variables and writes `omega` and `kappa`, so that row i contributes
-kappa_i eta_i - omega_i eta_i²/2 to the log-density. `eta[0]` is the predictor being updated, which is the model's
-m-th; the other rows of `eta` are its other predictors, held fixed.
+A scheme draws the latent variables for the predictor `eta[m]`, with the family's other predictors held fixed. It then
+sets `omega` and `kappa` so that row i contributes kappa_i eta_i - omega_i eta_i²/2 to the log-density.
 """
 
 import math
 from collections.abc import Callable
-from functools import cache
+from operator import itemgetter
 from typing import NamedTuple
 
 import numpy as np
@@ -15,73 +14,68 @@ from numba import types
 
 from auglm.families.likelihood import MATRIX, VECTOR
 from auglm.numerics.jit import pointer
-from auglm.numerics.polya_gamma import fill_polya_gamma
+from auglm.numerics.polya_gamma import draw_polya_gamma
 from auglm.numerics.special import exp
 from auglm.numerics.truncated_normal import draw_positive_normal
 from auglm.numerics.variates import RNG_TYPE, Rng
 
-type Augment = Callable[[Rng, np.ndarray, np.ndarray, int, np.ndarray, np.ndarray], None]
+type Array = np.ndarray
+type Augment = Callable[[Rng, Array, Array, int, Array, Array, Array], None]
 
 
-def albert_chib(rng: Rng, y: np.ndarray, eta: np.ndarray, m: int, omega: np.ndarray, kappa: np.ndarray) -> None:
-    """Probit: v ~ N(eta, 1) for each trial, cut to v > 0 for a success and v < 0 for a failure.
+def albert_chib(rng: Rng, y: Array, eta: Array, m: int, v: Array, omega: Array, kappa: Array) -> None:
+    """Probit: v_i | β, y ~ N(eta_i, 1), cut to v > 0 for a success and to v ≤ 0 for a failure (Albert and Chib, 1993).
 
-    Albert and Chib (1993). omega is the number of trials, and kappa the sum of their v.
+    v is then a Gaussian response of unit variance. A binomial row has one for each trial, and keeps their sum.
     """
     successes, trials = y[0], y[1]
-    for i in range(len(kappa)):
+    for i in range(len(v)):
         total = 0.0
         for trial in range(int(trials[i])):
             side = 1.0 if trial < successes[i] else -1.0
-            total += side * draw_positive_normal(rng, side * eta[0, i])
-        omega[i], kappa[i] = trials[i], total
+            total += side * draw_positive_normal(rng, side * eta[m, i])
+        v[i], omega[i], kappa[i] = total, trials[i], total
 
 
-def polya_gamma_binomial(
-    rng: Rng, y: np.ndarray, eta: np.ndarray, m: int, omega: np.ndarray, kappa: np.ndarray
-) -> None:
-    """Logit: omega ~ PG(trials, eta) and kappa = successes - trials/2 (Polson, Scott and Windle, 2013)."""
+def polya_gamma_binomial(rng: Rng, y: Array, eta: Array, m: int, latent: Array, omega: Array, kappa: Array) -> None:
+    """Logit: ω_i | β ~ PG(trials_i, eta_i), and kappa_i = successes_i - trials_i/2 (Polson and others, 2013)."""
     successes, trials = y[0], y[1]
-    fill_polya_gamma(rng, trials, eta[0], omega)
-    for i in range(len(kappa)):
+    for i in range(len(omega)):
+        latent[i] = omega[i] = draw_polya_gamma(rng, trials[i], eta[m, i])
         kappa[i] = successes[i] - trials[i] / 2
 
 
 def polya_gamma_negative_binomial(
-    rng: Rng, y: np.ndarray, eta: np.ndarray, m: int, omega: np.ndarray, kappa: np.ndarray
+    rng: Rng, y: Array, eta: Array, m: int, latent: Array, omega: Array, kappa: Array
 ) -> None:
     """A negative binomial count is like y successes in y + phi trials with log-odds psi = eta - log phi.
 
-    So omega ~ PG(y + phi, psi), and the linear term (y - phi)/2 in psi gains omega log phi in eta.
+    So ω_i | β ~ PG(y_i + phi, psi_i), and the linear term (y - phi)/2 in psi gains ω log phi in eta.
     """
     count, log_phi = y[0], eta[1]
-    for i in range(len(kappa)):
-        omega[i], kappa[i] = count[i] + exp(log_phi[i]), eta[0, i] - log_phi[i]
-    fill_polya_gamma(rng, omega, kappa, omega)
-    for i in range(len(kappa)):
-        kappa[i] = (count[i] - exp(log_phi[i])) / 2 + omega[i] * log_phi[i]
+    for i in range(len(omega)):
+        phi = exp(log_phi[i])
+        latent[i] = omega[i] = draw_polya_gamma(rng, count[i] + phi, eta[m, i] - log_phi[i])
+        kappa[i] = (count[i] - phi) / 2 + omega[i] * log_phi[i]
 
 
-def polya_gamma_categorical(
-    rng: Rng, y: np.ndarray, eta: np.ndarray, m: int, omega: np.ndarray, kappa: np.ndarray
-) -> None:
-    """Class m against the rest is a logit with log-odds psi = eta_m - c, where c = log(1 + Σ_{k≠m} exp eta_k).
+def polya_gamma_categorical(rng: Rng, y: Array, eta: Array, m: int, latent: Array, omega: Array, kappa: Array) -> None:
+    """One class against the rest is a logit with log-odds psi = eta_m - c, where c = log(1 + Σ_{k≠m} exp eta_k).
 
-    So omega ~ PG(1, psi) and kappa = [y is class m] - ½ + omega c.
+    So ω_i | β ~ PG(1, psi_i), and kappa = [y is that class] - ½ + ω c.
     """
-    for i in range(len(kappa)):
+    for i in range(len(omega)):
         c = 0.0
-        for k in range(1, len(eta)):
-            c = max(c, eta[k, i]) + math.log1p(exp(-abs(c - eta[k, i])))
-        omega[i], kappa[i] = 1.0, eta[0, i] - c
-    fill_polya_gamma(rng, omega, kappa, omega)
-    for i in range(len(kappa)):
-        kappa[i] = (y[0, i] == m + 1) - 0.5 + omega[i] * (eta[0, i] - kappa[i])
+        for k in range(len(eta)):
+            if k != m:
+                c = max(c, eta[k, i]) + math.log1p(exp(-abs(c - eta[k, i])))
+        latent[i] = omega[i] = draw_polya_gamma(rng, 1.0, eta[m, i] - c)
+        kappa[i] = (y[0, i] == m + 1) - 0.5 + omega[i] * c
 
 
-def normal_rows(rng: Rng, y: np.ndarray, eta: np.ndarray, m: int, omega: np.ndarray, kappa: np.ndarray) -> None:
+def normal_rows(rng: Rng, y: Array, eta: Array, m: int, latent: Array, omega: Array, kappa: Array) -> None:
     """A Gaussian response needs no latent variable: omega = 1/sigma² and kappa = y/sigma², with log sigma = eta[1]."""
-    for i in range(len(kappa)):
+    for i in range(len(omega)):
         omega[i] = exp(-2 * eta[1, i])
         kappa[i] = omega[i] * y[0, i]
 
@@ -92,21 +86,16 @@ class Scheme(NamedTuple):
     name: str
     draw: Augment
     latent: str | None
-    """The latent variable's symbol: "v", which kappa sums, or "omega"; None if there is none."""
-    fixed_omega: bool = False
-    """Whether omega is the same in every sweep, so that W'ΩW is built once."""
+    """The latent variable's symbol, or None if there is none."""
+    fixed_omega: Callable[[Array], Array] | None = None
+    """Gives omega from the statistics, if it is the same in every sweep. W'ΩW is then built once."""
 
     @property
     def compiled(self) -> Augment:
-        return _compile(self.draw)
+        return pointer(self.draw, (RNG_TYPE, MATRIX, MATRIX, types.int64, VECTOR, VECTOR, VECTOR))
 
 
-@cache
-def _compile(draw: Augment) -> Augment:
-    return pointer(draw, (RNG_TYPE, MATRIX, MATRIX, types.int64, VECTOR, VECTOR))
-
-
-ALBERT_CHIB = Scheme("Albert-Chib", albert_chib, "v", fixed_omega=True)
+ALBERT_CHIB = Scheme("Albert-Chib", albert_chib, "v", fixed_omega=itemgetter(1))
 POLYA_GAMMA_BINOMIAL = Scheme("Pólya-gamma", polya_gamma_binomial, "omega")
 POLYA_GAMMA_NEGATIVE_BINOMIAL = Scheme("Pólya-gamma", polya_gamma_negative_binomial, "omega")
 POLYA_GAMMA_CATEGORICAL = Scheme("Pólya-gamma", polya_gamma_categorical, "omega")

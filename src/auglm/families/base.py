@@ -1,6 +1,6 @@
 """What every family provides. A new family subclasses `Family` in a file of its own and joins the registry."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, NamedTuple
 
@@ -8,15 +8,16 @@ import numpy as np
 import pandas as pd
 
 from auglm.families.augmentations import Scheme
-from auglm.families.likelihood import Likelihood, likelihood_of_rows
+from auglm.families.likelihood import Likelihood, Numbers, compile_likelihood, likelihood_of_rows
 from auglm.families.links import Link, Log, PymcLaw, Tensor
 from auglm.formula.arrays import Response
 from auglm.messages import listing, offending_rows, unknown
+from auglm.notation import Formula, with_symbols
 from auglm.priors.prior import Prior
 
 type Predictors = Sequence[np.ndarray]
-"""One array per linear predictor, with rows on the last axis: the mean's, then the auxiliary parameter's on its
-link's scale (which may have length 1 there); or one per class but the first."""
+"""One array for each of the family's parameters, on its link's scale, with rows on the last axis. That of a parameter
+with no formula may have length 1 there."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,15 +35,37 @@ class Outcome:
         return replace(self, y=self.y[rows], trials=self.trials[rows])
 
 
-class Auxiliary(NamedTuple):
-    """A family's other parameter, which is a single number unless it has a formula."""
+class Parameter(NamedTuple):
+    """One parameter of a family. On its link's scale it is a linear predictor: without a formula, a constant."""
 
     name: str
-    link: Link = Log()
+    link: Link
+    centre: float
+    width: float = 2.5
+    """With a formula, the default prior on the predictor's average is normal with this centre and sd."""
+    prior: Prior | None = None
+    """Without a formula, the default prior on the parameter itself. None if the first formula models it."""
+    label: str = ""
+    """Tells apart several parameters that the first formula models, such as one for each class."""
     square: str | None = None
     """The prior key for its square, if that is customary."""
     has_limit: bool = False
     """Whether the family tends to a simpler one at an end of its range, so that no data bound it there."""
+
+    @property
+    def is_main(self) -> bool:
+        return self.prior is None
+
+    @property
+    def prefix(self) -> str:
+        """What stands before the labels and prior keys of its formula."""
+        text = self.label if self.is_main else self.name
+        return f"{text}_" if text else ""
+
+
+def shape_parameter(name: str, has_limit: bool = False) -> Parameter:
+    """Shapes and precisions in the hundreds are common, and an exponential prior would pull them far down."""
+    return Parameter(name, Log(), 1.0, 3.0, Prior("LogNormal", mu=1, sigma=3), has_limit=has_limit)
 
 
 class Family:
@@ -51,7 +74,6 @@ class Family:
     name: ClassVar[str]
     links: ClassVar[tuple[Link, ...]]
     """The default first."""
-    auxiliary: ClassVar[Auxiliary | None] = None
     schemes: ClassVar[dict[str, Scheme]] = {}
     """The Gibbs augmentation for each link that has one."""
     law: ClassVar[str]
@@ -62,9 +84,6 @@ class Family:
     has_trials: ClassVar[bool] = False
     support: ClassVar[str]
     """The values that `supports` accepts, and the remedy for others."""
-    row: ClassVar[Callable[..., tuple[float, float, float]]]
-    """Compiled: (two statistics of the row, the link's values, the auxiliary predictor) to the log-density less
-    `log_constant`, and its derivatives in the two predictors."""
 
     def __init__(self, link: str | None = None) -> None:
         by_name = {candidate.name: candidate for candidate in self.links}
@@ -103,37 +122,46 @@ class Family:
             where = offending_rows(~valid, index, shown)
             raise ValueError(f"{response.name} is not valid in {where}: the {self.name} family needs {self.support}.")
 
-    def prefixes(self, outcome: Outcome) -> tuple[str, ...]:
-        """What stands before the labels of each predictor that the main formula gives."""
-        return ("",)
+    def classes(self, outcome: Outcome) -> tuple[str, ...] | None:
+        """The classes, if `mean` gives the probability of each."""
+        return None
 
     def escapes(self, outcome: Outcome) -> list[np.ndarray]:
         """Ways in which the data may fail to bound the coefficients. Each holds +1 for a row that fits ever better
         as the predictor rises, -1 for one that does as it falls, and 0 for one that resists both."""
         return []
 
-    # Default priors
+    # The parameters, in the order in which `row` takes them, with their default priors
 
     def typical(self, outcome: Outcome) -> np.ndarray:
         """The response on the scale of the inverse link."""
         return outcome.y
 
-    def centres(self, outcome: Outcome, offset: np.ndarray) -> list[float]:
-        """The link of the mean response, net of the offset, for each of `prefixes`."""
-        return [self.link.net_of(self.typical(outcome).mean(), offset)]
+    def typical_mean(self, outcome: Outcome) -> float:
+        return self.typical(outcome).mean()
 
     def size(self, outcome: Outcome, offset: np.ndarray) -> float:
+        """The size of the main predictor, which scales the default priors."""
         return self.link.size(self.typical(outcome), offset)
 
-    def auxiliary_prior(self, outcome: Outcome, size: float) -> Prior:
-        # Shapes and precisions in the hundreds are common, and an exponential prior would pull them far down.
-        return Prior("LogNormal", mu=1, sigma=3)
+    def main_parameters(self, outcome: Outcome, offset: np.ndarray) -> list[Parameter]:
+        """Those that the first formula models. Their widths are in units of `size`."""
+        return [Parameter(self.symbol, self.link, self.link.net_of(self.typical_mean(outcome), offset))]
 
-    def auxiliary_centre(self, outcome: Outcome) -> tuple[float, float]:
-        """The mean and sd of the default prior on the intercept of the auxiliary parameter's formula."""
-        return 1.0, 3.0
+    def other_parameters(self, outcome: Outcome, size: float) -> list[Parameter]:
+        """Those that are constants, unless a later formula models them."""
+        return []
+
+    def linked(self, parameter: Parameter, outcome: Outcome) -> Formula:
+        """The left side of the equation for a parameter's predictor."""
+        return with_symbols(parameter.link.template.format(parameter.name))
 
     # The likelihood
+
+    @staticmethod
+    def row(statistics: Numbers, mean: Any, others: Numbers) -> tuple[float, Numbers]:
+        """One row's log-density less `log_constant`, and its derivative in each predictor. See `likelihood.Row`."""
+        raise NotImplementedError
 
     @property
     def scheme(self) -> Scheme | None:
@@ -149,13 +177,12 @@ class Family:
         return self.bounds[0] > -np.inf
 
     def statistics(self, outcome: Outcome) -> np.ndarray:
-        """The two numbers per row that `row` and the scheme read, shaped (2, rows)."""
-        return np.stack([outcome.y, outcome.trials])
+        """The numbers that `row` and the scheme read for each row, shaped (statistic, row)."""
+        return outcome.y[None]
 
-    def likelihood(self, shared_auxiliary: bool) -> Likelihood:
-        predictors = 2 if self.auxiliary else 1
-        shared = shared_auxiliary and predictors == 2
-        return likelihood_of_rows(type(self).row, self.link.compiled, predictors, shared, self.is_bounded)
+    def likelihood(self, statistics: int, constant: tuple[bool, ...]) -> Likelihood:
+        """For this many statistics. `constant` says of each parameter whether all rows share its value."""
+        return compile_likelihood(likelihood_of_rows(self.row, self.link.compiled, statistics, constant))
 
     def edge_curvature(self, statistics: np.ndarray, eta: np.ndarray) -> np.ndarray | None:
         """Fisher's information, if the posterior can press against a bound that the log-likelihood's own curvature
@@ -172,7 +199,7 @@ class Family:
         stacked = np.array(np.broadcast_arrays(*eta), dtype=float, order="C").reshape(len(eta), -1)
         y = np.ascontiguousarray(np.tile(self.statistics(outcome), stacked.shape[1] // shape[-1]))
         log_p = np.empty(stacked.shape[1])
-        self.likelihood(shared_auxiliary=False)(y, 0, len(log_p), stacked, log_p, np.empty_like(stacked))
+        self.likelihood(len(y), (False,) * len(eta))(y, 0, len(log_p), stacked, log_p, np.empty_like(stacked))
         log_p[np.isnan(log_p)] = -np.inf
         return log_p.reshape(shape) + self.log_constant(outcome)
 
@@ -189,6 +216,10 @@ class Family:
         raise NotImplementedError
 
     # Prediction
+
+    def linear(self, eta: Predictors) -> np.ndarray:
+        """The main predictor; with classes on a new last axis if each has one."""
+        return eta[0]
 
     def mean(self, eta: Predictors) -> np.ndarray:
         """The expected response; per trial for a binomial; with classes on a new last axis for a categorical."""

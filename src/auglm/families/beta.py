@@ -4,7 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from auglm.families.base import Auxiliary, Family, Outcome, Predictors
+from auglm.families.base import Family, Outcome, Parameter, Predictors, shape_parameter
+from auglm.families.likelihood import Numbers
 from auglm.families.links import Logit, Probability, Probit, PymcLaw, Tensor
 from auglm.numerics.jit import inline
 from auglm.numerics.special import LOG_2PI, exp, stirling_error
@@ -13,13 +14,13 @@ from auglm.numerics.special import LOG_2PI, exp, stirling_error
 class Beta(Family):
     name = "beta"
     links = (Logit(), Probit())
-    auxiliary = Auxiliary("phi")
     law = "Beta(mu·phi, (1 − mu)·phi)"
     support = "values strictly between 0 and 1; divide percentages by 100, and use family='binomial' for counts"
 
     @staticmethod
     @inline
-    def row(log_y: float, log_rest: float, mean: Probability, log_phi: float) -> tuple[float, float, float]:
+    def row(statistics: Numbers, mean: Probability, others: Numbers) -> tuple[float, Numbers]:
+        (log_y, log_rest), (log_phi,) = statistics, others
         phi = exp(log_phi)
         a, b = mean.p * phi, mean.q * phi
         error_a, d_error_a = stirling_error(a)
@@ -28,7 +29,10 @@ class Beta(Family):
         fit_a, fit_b = log_y - mean.log_p, log_rest - mean.log_q
         log_p = a * fit_a + b * fit_b + 0.5 * (log_phi + mean.log_p + mean.log_q) + error_phi - error_a - error_b
         d_log_a, d_log_b = a * (fit_a - d_error_a) + 0.5, b * (fit_b - d_error_b) + 0.5
-        return log_p, d_log_a * mean.d_log_p + d_log_b * mean.d_log_q, d_log_a + d_log_b - 0.5 + phi * d_error_phi
+        return log_p, (d_log_a * mean.d_log_p + d_log_b * mean.d_log_q, d_log_a + d_log_b - 0.5 + phi * d_error_phi)
+
+    def other_parameters(self, outcome: Outcome, size: float) -> list[Parameter]:
+        return [shape_parameter("phi")]
 
     def supports(self, y: np.ndarray) -> np.ndarray:
         return (y > 0) & (y < 1)

@@ -8,6 +8,7 @@ from scipy.special import gammaln
 
 from auglm.families.augmentations import ALBERT_CHIB, POLYA_GAMMA_BINOMIAL
 from auglm.families.base import Family, Outcome, Predictors
+from auglm.families.likelihood import Numbers
 from auglm.families.links import Cloglog, IdentityProbability, Logit, Probability, Probit, PymcLaw, Tensor
 from auglm.formula.arrays import Response
 from auglm.messages import listing
@@ -28,11 +29,12 @@ class Binomial(Family):
 
     @staticmethod
     @inline
-    def row(successes: float, trials: float, link: Probability, _: float) -> tuple[float, float, float]:
+    def row(statistics: Numbers, mean: Probability, others: Numbers) -> tuple[float, Numbers]:
+        successes, trials = statistics
         failures = trials - successes
-        log_p = successes * link.log_p + failures * link.log_q
-        score = successes * link.d_log_p + failures * link.d_log_q
-        return select(trials > 0, log_p, 0.0), select(trials > 0, score, 0.0), 0.0
+        log_p = successes * mean.log_p + failures * mean.log_q
+        score = successes * mean.d_log_p + failures * mean.d_log_q
+        return select(trials > 0, log_p, 0.0), (select(trials > 0, score, 0.0),)
 
     @property
     def bounds(self) -> tuple[float, float]:
@@ -59,10 +61,12 @@ class Binomial(Family):
     def typical(self, outcome: Outcome) -> np.ndarray:
         return outcome.y / outcome.trials
 
-    def centres(self, outcome: Outcome, offset: np.ndarray) -> list[float]:
+    def typical_mean(self, outcome: Outcome) -> float:
         trials = outcome.trials.sum()
-        successes = np.clip(outcome.y.sum(), 0.5, trials - 0.5)  # finite even with no events
-        return [self.link.net_of(successes / trials, offset)]
+        return np.clip(outcome.y.sum(), 0.5, trials - 0.5) / trials  # its link is finite even with no events
+
+    def statistics(self, outcome: Outcome) -> np.ndarray:
+        return np.stack([outcome.y, outcome.trials])
 
     def edge_curvature(self, statistics: np.ndarray, eta: np.ndarray) -> np.ndarray | None:
         trials = statistics[1]

@@ -7,10 +7,11 @@ import pandas as pd
 from scipy.special import softmax
 
 from auglm.families.augmentations import POLYA_GAMMA_CATEGORICAL
-from auglm.families.base import Family, Outcome, Predictors
+from auglm.families.base import Family, Outcome, Parameter, Predictors
 from auglm.families.likelihood import Likelihood, compile_likelihood
 from auglm.families.links import Logit, PymcLaw, Tensor
 from auglm.formula.arrays import Response
+from auglm.notation import Formula, Symbol
 from auglm.numerics.special import exp, log, select
 
 MOST_CLASSES = 50
@@ -61,20 +62,26 @@ class Categorical(Family):
             )
         return Outcome(y.astype(float), np.ones(len(y)), classes)
 
-    def prefixes(self, outcome: Outcome) -> tuple[str, ...]:
-        return tuple(f"{label}_" for label in (outcome.classes or ())[1:])
+    def classes(self, outcome: Outcome) -> tuple[str, ...]:
+        return outcome.classes or ()
 
     def escapes(self, outcome: Outcome) -> list[np.ndarray]:
         """Every way to split a few classes in two; for many, each class against the rest."""
-        count = len(outcome.classes or ())
+        count = len(self.classes(outcome))
         sides = range(1, 2 ** (count - 1)) if count <= 5 else [1 << k for k in range(count)]
         return [2.0 * (side >> outcome.y.astype(int) & 1) - 1 for side in sides]
 
-    def centres(self, outcome: Outcome, offset: np.ndarray) -> list[float]:
-        counts = np.maximum(np.bincount(outcome.y.astype(int), minlength=len(outcome.classes or ())), 0.5)
-        return list(np.log(counts[1:] / counts[0]) - offset.mean())
+    def main_parameters(self, outcome: Outcome, offset: np.ndarray) -> list[Parameter]:
+        classes = self.classes(outcome)
+        counts = np.maximum(np.bincount(outcome.y.astype(int), minlength=len(classes)), 0.5)
+        centres = np.log(counts / counts[0]) - offset.mean()
+        return [Parameter(self.symbol, self.link, centres[k], label=classes[k]) for k in range(1, len(classes))]
 
-    def likelihood(self, shared_auxiliary: bool) -> Likelihood:
+    def linked(self, parameter: Parameter, outcome: Outcome) -> Formula:
+        return ["log(", Symbol(self.symbol, parameter.label), "/", Symbol(self.symbol, self.classes(outcome)[0]), ")"]
+
+    def likelihood(self, statistics: int, constant: tuple[bool, ...]) -> Likelihood:
+        """One function serves any number of classes, where a `row` would be compiled for each number."""
         return compile_likelihood(_likelihood)
 
     def pymc_law(self, eta: Sequence[Tensor], trials: np.ndarray) -> PymcLaw:
@@ -82,8 +89,11 @@ class Categorical(Family):
 
         return "Categorical", {"logit_p": pt.stack([pt.zeros_like(eta[0]), *eta], axis=-1)}
 
+    def linear(self, eta: Predictors) -> np.ndarray:
+        return np.stack([np.zeros_like(eta[0]), *eta], axis=-1)
+
     def mean(self, eta: Predictors) -> np.ndarray:
-        return softmax(np.stack([np.zeros_like(eta[0]), *eta], axis=-1), axis=-1)
+        return softmax(self.linear(eta), axis=-1)
 
     def variance(self, eta: Predictors) -> np.ndarray:
         p = self.mean(eta)

@@ -4,7 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from auglm.families.base import Auxiliary, Family, Outcome, Predictors
+from auglm.families.base import Family, Outcome, Parameter, Predictors, shape_parameter
+from auglm.families.likelihood import Numbers
 from auglm.families.links import Inverse, Log, Mean, PymcLaw, Tensor
 from auglm.numerics.jit import inline
 from auglm.numerics.special import LOG_2PI, exp, stirling_error
@@ -13,18 +14,21 @@ from auglm.numerics.special import LOG_2PI, exp, stirling_error
 class Gamma(Family):
     name = "gamma"
     links = (Log(), Inverse())
-    auxiliary = Auxiliary("shape")
     law = "Gamma(shape, rate = shape/mu)"
     support = "values above zero; drop such rows, or model the zeros apart"
 
     @staticmethod
     @inline
-    def row(y: float, log_y: float, mean: Mean, log_shape: float) -> tuple[float, float, float]:
+    def row(statistics: Numbers, mean: Mean, others: Numbers) -> tuple[float, Numbers]:
+        (y, log_y), (log_shape,) = statistics, others
         shape = exp(log_shape)
         error, d_error = stirling_error(shape)
         excess = y / mean.mu - 1
         fit = log_y - mean.log_mu - excess
-        return 0.5 * log_shape - error + shape * fit, shape * excess * mean.d_log_mu, 0.5 + shape * (fit - d_error)
+        return 0.5 * log_shape - error + shape * fit, (shape * excess * mean.d_log_mu, 0.5 + shape * (fit - d_error))
+
+    def other_parameters(self, outcome: Outcome, size: float) -> list[Parameter]:
+        return [shape_parameter("shape")]
 
     def supports(self, y: np.ndarray) -> np.ndarray:
         return y > 0
@@ -35,9 +39,9 @@ class Gamma(Family):
     def log_constant(self, outcome: Outcome) -> np.ndarray:
         return -np.log(outcome.y) - LOG_2PI / 2
 
-    def shape(self, mu: Tensor, auxiliary: Tensor) -> Tensor:
-        """The gamma's shape, from arrays or tensors of the mean and the auxiliary predictor."""
-        return np.exp(auxiliary)
+    def shape(self, mu: Tensor, second: Tensor) -> Tensor:
+        """The gamma's shape, from arrays or tensors of the mean and the second predictor."""
+        return np.exp(second)
 
     def pymc_law(self, eta: Sequence[Tensor], trials: np.ndarray) -> PymcLaw:
         mu = self.link.tensor_inverse(eta[0])

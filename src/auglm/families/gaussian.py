@@ -6,7 +6,8 @@ from typing import ClassVar
 import numpy as np
 
 from auglm.families.augmentations import CONJUGATE
-from auglm.families.base import Auxiliary, Family, Outcome, Predictors
+from auglm.families.base import Family, Outcome, Parameter, Predictors
+from auglm.families.likelihood import Numbers
 from auglm.families.links import Identity, Link, Log, Mean, PymcLaw, Tensor, spread
 from auglm.numerics.jit import inline
 from auglm.numerics.special import LOG_2PI, exp
@@ -16,18 +17,18 @@ from auglm.priors.prior import Prior
 class Gaussian(Family):
     name = "gaussian"
     links: ClassVar[tuple[Link, ...]] = (Identity(), Log())
-    auxiliary = Auxiliary("sigma", square="sigma2")
     schemes = {"identity": CONJUGATE}
     law = "Normal(mu, sigma)"
     support = "finite numbers"
 
     @staticmethod
     @inline
-    def row(y: float, _: float, mean: Mean, log_sigma: float) -> tuple[float, float, float]:
+    def row(statistics: Numbers, mean: Mean, others: Numbers) -> tuple[float, Numbers]:
+        (y,), (log_sigma,) = statistics, others
         precision = exp(-2 * log_sigma)
         residual = y - mean.mu
         square = precision * residual * residual
-        return -log_sigma - 0.5 * square, precision * residual * mean.d_mu, square - 1
+        return -log_sigma - 0.5 * square, (precision * residual * mean.d_mu, square - 1)
 
     @property
     def bounds(self) -> tuple[float, float]:
@@ -37,17 +38,15 @@ class Gaussian(Family):
         return np.isfinite(y)
 
     def statistics(self, outcome: Outcome) -> np.ndarray:
-        return np.stack([self.typical(outcome), outcome.trials])
+        return self.typical(outcome)[None]
 
     def log_constant(self, outcome: Outcome) -> np.ndarray | float:
         return -LOG_2PI / 2
 
-    def auxiliary_prior(self, outcome: Outcome, size: float) -> Prior:
-        on_the_scale_of_y = isinstance(self.link, Identity)
-        return Prior("Exponential", lam=1 / (size if on_the_scale_of_y else spread(self.typical(outcome))))
-
-    def auxiliary_centre(self, outcome: Outcome) -> tuple[float, float]:
-        return float(np.log(spread(self.typical(outcome)))), 2.5
+    def other_parameters(self, outcome: Outcome, size: float) -> list[Parameter]:
+        sd = spread(self.typical(outcome))
+        prior = Prior("Exponential", lam=1 / (size if isinstance(self.link, Identity) else sd))
+        return [Parameter("sigma", Log(), np.log(sd), prior=prior, square="sigma2")]
 
     def pymc_law(self, eta: Sequence[Tensor], trials: np.ndarray) -> PymcLaw:
         return "Normal", {"mu": self.link.tensor_inverse(eta[0]), "sigma": np.exp(eta[1])}

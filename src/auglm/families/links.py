@@ -47,6 +47,8 @@ class Link:
     """How the link is written around the mean's symbol."""
     ratio: str | None = None
     """What exp(coefficient) multiplies, if that has a plain meaning."""
+    support = "real"
+    """The values that `inverse` gives: "real", "positive" or "unit"."""
     bounded = False
     """Whether some eta give a mean that a positive or unit-interval family cannot have."""
 
@@ -55,6 +57,9 @@ class Link:
 
     def inverse(self, eta: np.ndarray) -> np.ndarray:
         raise NotImplementedError
+
+    def tensor_forward(self, mean: Tensor) -> Tensor:
+        return self.forward(mean)
 
     def tensor_inverse(self, eta: Tensor) -> Tensor:
         """NumPy's own functions take tensors too, so only a link that needs SciPy has to give this."""
@@ -112,7 +117,7 @@ class IdentityProbability(Identity):
 
 
 class Log(Link):
-    name, template, ratio = "log", "log({})", "rate"
+    name, template, ratio, support = "log", "log({})", "rate", "positive"
 
     @staticmethod
     @inline
@@ -154,7 +159,7 @@ class Inverse(Link):
 
 
 class Logit(Link):
-    name, template, ratio = "logit", "logit({})", "odds"
+    name, template, ratio, support = "logit", "logit({})", "odds", "unit"
 
     @staticmethod
     @inline
@@ -170,6 +175,9 @@ class Logit(Link):
 
     def inverse(self, eta: np.ndarray) -> np.ndarray:
         return special.expit(eta)
+
+    def tensor_forward(self, mean: Tensor) -> Tensor:
+        return np.log(mean / (1 - mean))
 
     def tensor_inverse(self, eta: Tensor) -> Tensor:
         import pytensor.tensor as pt

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from auglm.families.augmentations import POLYA_GAMMA_NEGATIVE_BINOMIAL
-from auglm.families.base import Auxiliary, Predictors
+from auglm.families.base import Outcome, Parameter, Predictors, shape_parameter
+from auglm.families.likelihood import Numbers
 from auglm.families.links import Log, Mean, PymcLaw, Tensor
 from auglm.families.poisson import Poisson, draw_counts
 from auglm.numerics.jit import inline
@@ -15,13 +16,13 @@ from auglm.numerics.special import exp, log1p, stirling_error
 class NegativeBinomial(Poisson):
     name = "negative_binomial"
     links = (Log(),)
-    auxiliary = Auxiliary("phi", has_limit=True)
     schemes = {"log": POLYA_GAMMA_NEGATIVE_BINOMIAL}
     law = "NegativeBinomial(mu, phi)"
 
     @staticmethod
     @inline
-    def row(y: float, log_y: float, mean: Mean, log_phi: float) -> tuple[float, float, float]:
+    def row(statistics: Numbers, mean: Mean, others: Numbers) -> tuple[float, Numbers]:
+        (y, log_y), (log_phi,) = statistics, others
         # Written with Stirling's error, it tends smoothly to the Poisson as phi grows.
         phi = exp(log_phi)
         inverse_phi = 1 / phi
@@ -31,7 +32,10 @@ class NegativeBinomial(Poisson):
         log_ratio = log_y_share - log_mu_share
         log_p = y * (mean.log_mu - log_y) + (y + phi) * log_ratio - 0.5 * log_y_share + error_total - error_phi
         score = (y - mean.mu) * (1 / (1 + mean.mu * inverse_phi))
-        return log_p, score, phi * (log_ratio + d_error_total - d_error_phi) - score + 0.5 * y / (y + phi)
+        return log_p, (score, phi * (log_ratio + d_error_total - d_error_phi) - score + 0.5 * y / (y + phi))
+
+    def other_parameters(self, outcome: Outcome, size: float) -> list[Parameter]:
+        return [shape_parameter("phi", has_limit=True)]
 
     def pymc_law(self, eta: Sequence[Tensor], trials: np.ndarray) -> PymcLaw:
         return "NegativeBinomial", {"mu": np.exp(eta[0]), "alpha": np.exp(eta[1])}

@@ -7,6 +7,7 @@ import numpy as np
 from scipy.special import gammaln
 
 from auglm.families.base import Family, Outcome, Predictors
+from auglm.families.likelihood import Numbers
 from auglm.families.links import Identity, Link, Log, Mean, PymcLaw, Tensor
 from auglm.numerics.jit import inline
 
@@ -26,9 +27,10 @@ class Poisson(Family):
 
     @staticmethod
     @inline
-    def row(y: float, log_y: float, mean: Mean, _: float) -> tuple[float, float, float]:
+    def row(statistics: Numbers, mean: Mean, others: Numbers) -> tuple[float, Numbers]:
+        y, log_y = statistics
         # Measured from the best possible fit, so that sums over large counts keep their digits.
-        return y * (mean.log_mu - log_y) + (y - mean.mu), (y - mean.mu) * mean.d_log_mu, 0.0
+        return y * (mean.log_mu - log_y) + (y - mean.mu), ((y - mean.mu) * mean.d_log_mu,)
 
     def supports(self, y: np.ndarray) -> np.ndarray:
         return (y >= 0) & (y == np.floor(y))
@@ -36,9 +38,8 @@ class Poisson(Family):
     def escapes(self, outcome: Outcome) -> list[np.ndarray]:
         return [] if self.link.bounded else [-1.0 * (outcome.y == 0)]
 
-    def centres(self, outcome: Outcome, offset: np.ndarray) -> list[float]:
-        mean = max(outcome.y.sum(), 0.5) / len(outcome.y)  # finite even with no events
-        return [self.link.net_of(mean, offset)]
+    def typical_mean(self, outcome: Outcome) -> float:
+        return max(outcome.y.sum(), 0.5) / len(outcome.y)  # its link is finite even with no events
 
     def statistics(self, outcome: Outcome) -> np.ndarray:
         return np.stack([outcome.y, np.log(np.maximum(outcome.y, 1))])

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 from scipy.special import expit
 
-from auglm.families.base import Auxiliary, Outcome, Predictors
+from auglm.families.base import Outcome, Parameter, Predictors
+from auglm.families.likelihood import Numbers
 from auglm.families.links import Log, Logit, Mean, PymcLaw, Tensor
 from auglm.families.poisson import Poisson, draw_counts
 from auglm.numerics.jit import inline
@@ -18,26 +19,20 @@ _logistic, _poisson = Logit.compiled, Poisson.row
 class ZeroInflatedPoisson(Poisson):
     name = "zero_inflated_poisson"
     links = (Log(),)
-    auxiliary = Auxiliary("zi", Logit(), has_limit=True)
     law = "ZeroInflatedPoisson(mu, zi)"
 
     @staticmethod
     @inline
-    def row(y: float, log_y: float, mean: Mean, logit_zi: float) -> tuple[float, float, float]:
+    def row(statistics: Numbers, mean: Mean, others: Numbers) -> tuple[float, Numbers]:
+        (y, _), (logit_zi,) = statistics, others
         zi = _logistic(logit_zi)
         extra = _logistic(logit_zi + mean.mu)  # the chance that a zero is an extra one
-        log_count, score, _ = _poisson(y, log_y, mean, 0.0)
-        return (
-            select(y == 0, zi.log_p - extra.log_p, zi.log_q + log_count),
-            select(y == 0, extra.q * score, score),
-            select(y == 0, extra.p, 0.0) - zi.p,
-        )
+        log_count, (score,) = _poisson(statistics, mean, ())
+        scores = select(y == 0, extra.q * score, score), select(y == 0, extra.p, 0.0) - zi.p
+        return select(y == 0, zi.log_p - extra.log_p, zi.log_q + log_count), scores
 
-    def auxiliary_prior(self, outcome: Outcome, size: float) -> Prior:
-        return Prior("Beta", alpha=1, beta=1)
-
-    def auxiliary_centre(self, outcome: Outcome) -> tuple[float, float]:
-        return 0.0, 2.5
+    def other_parameters(self, outcome: Outcome, size: float) -> list[Parameter]:
+        return [Parameter("zi", Logit(), 0.0, prior=Prior("Beta", alpha=1, beta=1), has_limit=True)]
 
     def pymc_law(self, eta: Sequence[Tensor], trials: np.ndarray) -> PymcLaw:
         return "ZeroInflatedPoisson", {"psi": Logit().tensor_inverse(-eta[1]), "mu": np.exp(eta[0])}

@@ -1,6 +1,6 @@
 """Formulas and data frames in, labelled arrays out."""
 
-from auglm.formula.arrays import INTERCEPT, GroupTerm, Predictor, Response, Rows
+from auglm.formula.arrays import INTERCEPT, FormulaArrays, GroupArrays, Response, Rows
 from auglm.formula.build import ColumnUse, Design, Groups, build_design
 from auglm.formula.labels import canonical
 from auglm.formula.mistakes import checked_design
@@ -9,9 +9,9 @@ __all__ = [
     "INTERCEPT",
     "ColumnUse",
     "Design",
-    "GroupTerm",
+    "GroupArrays",
     "Groups",
-    "Predictor",
+    "FormulaArrays",
     "Response",
     "Rows",
     "build_design",

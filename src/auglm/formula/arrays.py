@@ -9,7 +9,7 @@ INTERCEPT = "Intercept"
 
 
 @dataclass(frozen=True, eq=False)
-class GroupTerm:
+class GroupArrays:
     """The effects of one grouping factor: row i adds `Z[i] @ effects[codes[i]]` to the predictor.
 
     Bars on the same factor share a term unless a column would repeat; the later term is then named `g.1`.
@@ -24,12 +24,12 @@ class GroupTerm:
     codes: np.ndarray
     Z: np.ndarray
 
-    def take(self, rows: np.ndarray | slice) -> GroupTerm:
+    def take(self, rows: np.ndarray | slice) -> GroupArrays:
         return replace(self, codes=self.codes[rows], Z=self.Z[rows])
 
 
 @dataclass(frozen=True, eq=False)
-class Predictor:
+class FormulaArrays:
     """The right side of one formula: `offset + X @ coefficients`, plus the group terms."""
 
     columns: tuple[str, ...]
@@ -37,9 +37,9 @@ class Predictor:
     """Each fixed term's label, with the positions of its columns."""
     X: np.ndarray
     offset: np.ndarray
-    groups: tuple[GroupTerm, ...]
+    groups: tuple[GroupArrays, ...]
 
-    def take(self, rows: np.ndarray | slice) -> Predictor:
+    def take(self, rows: np.ndarray | slice) -> FormulaArrays:
         groups = tuple(term.take(rows) for term in self.groups)
         return replace(self, X=self.X[rows], offset=self.offset[rows], groups=groups)
 
@@ -64,8 +64,8 @@ class Rows:
     """Every formula of a model, evaluated on the same rows."""
 
     index: pd.Index
-    mean: Predictor
-    others: dict[str, Predictor]
+    mean: FormulaArrays
+    others: dict[str, FormulaArrays]
     """The later formulas, by the parameter on their left side."""
 
     def __len__(self) -> int:

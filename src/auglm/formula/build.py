@@ -9,7 +9,7 @@ from typing import Any, Literal, get_args
 import numpy as np
 import pandas as pd
 
-from auglm.formula.arrays import GroupTerm, Predictor, Response, Rows
+from auglm.formula.arrays import FormulaArrays, GroupArrays, Response, Rows
 from auglm.formula.columns import ColumnValues, InputFrame, conform, to_frame, training_columns
 from auglm.formula.expressions import CONSTANTS, bind
 from auglm.formula.groups import GroupLayout, lay_out_groups
@@ -47,13 +47,13 @@ class _Formula:
     fixed: MatrixCoding
     groups: tuple[GroupLayout, ...]
 
-    def predictor(self, variables: Variables, groups: Iterable[GroupTerm]) -> Predictor:
+    def predictor(self, variables: Variables, groups: Iterable[GroupArrays]) -> FormulaArrays:
         X, offset = _matrix(self.fixed, variables), np.zeros(len(variables.index))
         for call in self.right.offsets:
             offset += variables.vector(bind(call, _offset)["x"])
-        return Predictor(self.fixed.columns, dict(self.fixed.positions), X, offset, tuple(groups))
+        return FormulaArrays(self.fixed.columns, dict(self.fixed.positions), X, offset, tuple(groups))
 
-    def on_new_rows(self, variables: Variables, groups: Groups) -> Predictor:
+    def on_new_rows(self, variables: Variables, groups: Groups) -> FormulaArrays:
         layouts = () if groups == "none" else self.groups
         return self.predictor(variables, [layout.on_new_rows(variables, groups == "new") for layout in layouts])
 
@@ -202,7 +202,7 @@ def build_design(formula: str | Sequence[str], data: Any) -> Design:
     return Design(texts, response, _rows(variables.index, predictors), left, formulas, columns, variables.memory)
 
 
-def _rows(index: pd.Index, predictors: dict[str | None, Predictor]) -> Rows:
+def _rows(index: pd.Index, predictors: dict[str | None, FormulaArrays]) -> Rows:
     return Rows(index, predictors[None], {name: value for name, value in predictors.items() if name is not None})
 
 

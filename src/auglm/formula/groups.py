@@ -7,7 +7,7 @@ from itertools import count
 import numpy as np
 import pandas as pd
 
-from auglm.formula.arrays import GroupTerm
+from auglm.formula.arrays import GroupArrays
 from auglm.formula.disguises import refuse_lookalikes
 from auglm.formula.factors import Factor, as_factor
 from auglm.formula.limits import check_size
@@ -61,16 +61,16 @@ class GroupLayout:
     def columns(self) -> tuple[str, ...]:
         return tuple(column for block in self.blocks for column in block.columns)
 
-    def term(self, variables: Variables, codes: np.ndarray, levels: tuple[str, ...]) -> GroupTerm:
+    def term(self, variables: Variables, codes: np.ndarray, levels: tuple[str, ...]) -> GroupArrays:
         columns, sizes = self.columns(), tuple(len(block.columns) for block in self.blocks)
         check_size(len(codes), len(columns), self.name)
         Z, start = np.empty((len(codes), len(columns))), 0
         for block, size in zip(self.blocks, sizes, strict=True):
             block.fill(Z[:, start : start + size], variables)
             start += size
-        return GroupTerm(self.name, columns, sizes, levels, codes, Z)
+        return GroupArrays(self.name, columns, sizes, levels, codes, Z)
 
-    def on_new_rows(self, variables: Variables, one_new_group: bool) -> GroupTerm:
+    def on_new_rows(self, variables: Variables, one_new_group: bool) -> GroupArrays:
         if not one_new_group:
             return self.term(variables, *self.grouping.locate(variables))
         levels = self.grouping.levels

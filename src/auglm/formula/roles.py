@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from auglm.formula.arrays import Predictor, Rows
+from auglm.formula.arrays import FormulaArrays, Rows
 from auglm.formula.build import Design, Groups, _rows
 from auglm.formula.columns import InputFrame
 from auglm.formula.derivatives import Derivative
@@ -63,7 +63,7 @@ def differentiated(design: Design, frame: pd.DataFrame, groups: Groups, rows: Ro
     Each row stays in its groups, even if the column also labels them.
     """
     derivative = Derivative(design._variables(InputFrame(frame), design._needed(groups), None), name)
-    found: dict[str | None, Predictor] = {}
+    found: dict[str | None, FormulaArrays] = {}
     for parameter, formula in design._formulas.items():
         coded = rows.others[parameter] if parameter else rows.mean
         offsets = (slope for call in formula.right.offsets if (slope := derivative.of_variable(call)) is not None)

@@ -10,9 +10,9 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import FancyArrowPatch, FancyBboxPatch
 from matplotlib.textpath import text_to_path
 
-from auglm.display.equations import Symbol
-from auglm.display.graph import Node
+from auglm.display.graph import GraphNode
 from auglm.display.markup import GREEK
+from auglm.notation import Symbol
 from auglm.plots.style import INK, SIZE, literal
 
 # Lengths are in points.
@@ -21,7 +21,7 @@ _LARGE, _SMALL = 16, 11
 _KNOWN = "#BFDCEE"
 
 
-def _parts(node: Node) -> tuple[str, str]:
+def _parts(node: GraphNode) -> tuple[str, str]:
     """A node's text and its subscript."""
     (piece,) = node.label
     return (GREEK.get(piece.letter, piece.letter), piece.subscript) if isinstance(piece, Symbol) else (piece, "")
@@ -35,7 +35,7 @@ def _length(text: str, size: int) -> float:
     return text_to_path.get_text_width_height_descent(text, FontProperties(size=size), ismath=False)[0] if text else 0
 
 
-def _places(nodes: list[Node], widths: list[float]) -> np.ndarray:
+def _places(nodes: list[GraphNode], widths: list[float]) -> np.ndarray:
     """Each node's x: in order along its layer, and as near to the middle of its parents, or its child, as fits."""
     x = np.zeros(len(nodes))
     for layer in (2, 3, 1, 0):
@@ -58,7 +58,7 @@ def _places(nodes: list[Node], widths: list[float]) -> np.ndarray:
     return x
 
 
-def draw_graph(nodes: list[Node]) -> Axes:
+def draw_graph(nodes: list[GraphNode]) -> Axes:
     parts = [_parts(node) for node in nodes]
     lengths = [(_length(text, _size(text)), _length(subscript, _SMALL)) for text, subscript in parts]
     widths = [max(_HEIGHT, 1.05 * sum(length) + 24) for length in lengths]

@@ -24,17 +24,18 @@ from auglm.plots.style import (
     single,
 )
 from auglm.posterior.claims import evaluate
-from auglm.posterior.parameters import Block, Names, Parameters
+from auglm.posterior.parameters import LabelledDraws, Names, Parameters
 from auglm.posterior.predictors import LinearPredictors
 from auglm.posterior.tables import describe, rounded
 from auglm.specification.run import Run
+from auglm.terms.base import storable
 
 MOST_PANELS = 36
 _MOST_LABELS = 40
 _MOST_POINTS = 2000
 
 
-def chosen(parameters: Parameters, names: Names, most: int = MOST_PANELS) -> Block:
+def chosen(parameters: Parameters, names: Names, most: int = MOST_PANELS) -> LabelledDraws:
     """The named parameters, or with no names, the first `most`."""
     labels: list[str] = []
     draws = []
@@ -44,11 +45,11 @@ def chosen(parameters: Parameters, names: Names, most: int = MOST_PANELS) -> Blo
         if len(labels) > MOST_PANELS and names is not None:
             raise ValueError(f"One picture holds at most {MOST_PANELS} parameters. Name fewer, or use plot_effects().")
         if len(labels) >= most and names is None:
-            return Block(labels[:most], np.concatenate(draws)[:most])
-    return Block(labels, np.concatenate(draws))
+            return LabelledDraws(labels[:most], np.concatenate(draws)[:most])
+    return LabelledDraws(labels, np.concatenate(draws))
 
 
-def _through_arviz(plot: Any, block: Block, height: float, **options: Any) -> tuple[Figure, list[Axes]]:
+def _through_arviz(plot: Any, block: LabelledDraws, height: float, **options: Any) -> tuple[Figure, list[Axes]]:
     """One panel for each parameter, under numbers in place of labels, which ArviZ would not print literally."""
     count = len(block.labels)
     columns = 2 if count == 4 else min(count, 3 if count < 13 else 4)
@@ -124,17 +125,19 @@ def plot_derived(parameters: Parameters, expression: str, prob: float, ax: Axes 
 
 def plot_effects(parameters: Parameters, group: str | None, prob: float) -> Figure:
     specification = parameters.specification
-    terms = [(c, term) for c in specification.components for term in c.predictor(specification.rows).groups]
+    terms = [
+        (c.parameter.prefix, term) for c in specification.predictors for term in c.design(specification.rows).groups
+    ]
     if not terms:
         raise ValueError("The model has no group terms, such as (1 | group).")
     group = terms[0][1].name if group is None else group
-    if not (shown := [(component, term) for component, term in terms if term.name == group]):
+    if not (shown := [(prefix, term) for prefix, term in terms if term.name == group]):
         raise unknown("group", group, dict.fromkeys(term.name for _, term in terms))
     levels, panels = shown[0][1].levels, {}
-    for component, term in shown:
-        effects = parameters.posterior[component.name("effects", term)]
+    for prefix, term in shown:
+        effects = parameters.posterior[storable(f"{prefix}effects({term.name})")]
         for j, column in enumerate(term.columns):
-            panels[component.prefix + column] = describe(np.moveaxis(effects[..., j], 2, 0), prob)[:, 2:]
+            panels[prefix + column] = describe(np.moveaxis(effects[..., j], 2, 0), prob)[:, 2:]
 
     few = len(levels) <= _MOST_LABELS
     order = np.argsort(next(iter(panels.values()))[:, 0]) if len(levels) > 8 else np.arange(len(levels))[::-1]

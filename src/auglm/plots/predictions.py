@@ -8,12 +8,11 @@ from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
-from auglm.display.equations import linked
 from auglm.display.markup import plain
 from auglm.messages import listing
 from auglm.plots.style import COLOURS, GREY, INK, bulk, colour, density, density_axis, finish, legend, literal, single
 from auglm.posterior.curves import Curve, Curves, value_text
-from auglm.posterior.predict import Prediction, classes_of
+from auglm.posterior.predict import Prediction
 from auglm.specification.specification import Specification
 
 _MOST_POINTS = 5000
@@ -28,12 +27,12 @@ def _quantity(specification: Specification, kind: str) -> str:
     if kind == "linear":
         return (
             "linear predictor"
-            if classes_of(specification)
-            else plain(linked(specification, specification.components[0]))
+            if specification.classes
+            else plain(specification.family.linked(specification.predictors[0].parameter, specification.outcome))
         )
     if kind not in ("mean", "response"):
         return kind
-    if classes_of(specification):
+    if specification.classes:
         return f"probability of each class of {name}"
     if specification.family.has_trials and specification.design.response.trials is not None:
         return f"share of successes in {name}"
@@ -44,7 +43,7 @@ def _quantity(specification: Specification, kind: str) -> str:
 def plot_curve(
     specification: Specification, fitted: Curves, by: str | None, kind: str, prob: float, ax: Axes | None
 ) -> Axes:
-    ax, classes, curves, entries = single(ax), classes_of(specification), fitted.curves, []
+    ax, classes, curves, entries = single(ax), specification.classes, fitted.curves, []
     many = len(curves) > len(COLOURS)
     series = len(curves) * len(classes or [None])
     shift = 0.6 / series if fitted.levels else 0.0
@@ -102,7 +101,7 @@ def _scatter(
     shade: str,
 ) -> None:
     """The training rows of one curve. Each class's rows stand in a rug of their own, above the curves."""
-    outcome, classes = specification.outcome, classes_of(specification)
+    outcome, classes = specification.outcome, specification.classes
     step = -(-len(outcome.y) // _MOST_POINTS)
     rows = np.flatnonzero(curve.rows & (outcome.trials > 0) & (outcome.y == k if classes else True))[::step]
     x = fitted.positions[rows] + dodge + jitter * np.random.default_rng(k).uniform(-1, 1, len(rows))

@@ -14,7 +14,7 @@ from auglm.formula.factors import level_text
 from auglm.formula.roles import differentiated, factor_values, is_fixed_factor, trial_columns
 from auglm.messages import listing, unknown
 from auglm.posterior.estimability import marked, prior_decides
-from auglm.posterior.predict import Prediction, Target, checked_trials, classes_of, with_classes
+from auglm.posterior.predict import Prediction, Target, checked_trials, with_classes
 from auglm.posterior.slopes import Slopes
 from auglm.posterior.tables import Table, tails
 from auglm.specification.specification import Posterior, Specification
@@ -108,7 +108,7 @@ class Averages:
         """Describe what `estimate` makes of the draws, and mark what only the prior decides."""
         tails(prob)
         found = estimate(self.posterior)
-        index = with_classes(pd.Index(list(found)), classes_of(self.specification))
+        index = with_classes(pd.Index(list(found)), self.specification.classes)
         undecided = prior_decides(self.specification, self.posterior, lambda d: np.vstack(list(estimate(d).values())))
         return marked(Table.describing(np.vstack(list(found.values())), index, prob), undecided)
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from auglm.families.base import Family, Predictors
-from auglm.posterior.predict import Prediction, classes_of
+from auglm.posterior.predict import Prediction
 from auglm.posterior.predictors import LinearPredictors
 from auglm.specification.specification import Posterior, Specification
 
@@ -100,7 +100,7 @@ class Dispersion:
 
 def dispersion(specification: Specification, posterior: Posterior, rng: np.random.Generator) -> Dispersion:
     specification = specification.take(np.flatnonzero(specification.outcome.trials > 0))
-    family, classes = specification.family, classes_of(specification)
+    family, classes = specification.family, specification.classes
     predictors = LinearPredictors(specification, posterior, specification.rows)
     totals = np.zeros((2, predictors.size))
     for rows, eta in predictors:

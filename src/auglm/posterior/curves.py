@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from auglm.formula import Predictor, Rows
+from auglm.formula import FormulaArrays, Rows
 from auglm.formula.roles import needs_seen_values
 from auglm.messages import unknown
 from auglm.posterior.averages import check_settings, predictor_columns
@@ -136,7 +136,7 @@ def fitted_curves(
 
 
 def _without_unseen(specification: Specification, rows: Rows) -> Rows:
-    def known(new: Predictor, old: Predictor) -> Predictor:
+    def known(new: FormulaArrays, old: FormulaArrays) -> FormulaArrays:
         pairs = zip(new.groups, old.groups, strict=True)
         return replace(new, groups=tuple(a for a, b in pairs if len(a.levels) == len(b.levels)))
 

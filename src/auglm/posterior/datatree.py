@@ -10,6 +10,7 @@ import xarray as xr
 
 from auglm.specification.run import Run
 from auglm.specification.specification import CLASS, ROW, Posterior, Specification
+from auglm.terms.base import storable
 
 SAMPLE_DIMS = ("chain", "draw")
 
@@ -62,10 +63,9 @@ def observed_group(specification: Specification) -> xr.Dataset:
     return by_row(y, specification.response_name, specification).assign_attrs(_classes(specification)).to_dataset()
 
 
-def latent_names(specification: Specification, keys: Sequence[str]) -> dict[str, str]:
+def latent_names(keys: Sequence[str]) -> dict[str, str]:
     """The name in `idata` of each of `Run.latent`, which has one entry for each main predictor."""
-    pairs = zip(keys, specification.components, strict=False)
-    return {key: component.name(key.removeprefix(component.prefix)) for key, component in pairs}
+    return {key: storable(key) for key in keys}
 
 
 def build_idata(specification: Specification, run: Run) -> xr.DataTree:
@@ -87,6 +87,6 @@ def build_idata(specification: Specification, run: Run) -> xr.DataTree:
         "observed_data": observed_group(specification),
     }
     if run.latent:
-        names, index = latent_names(specification, list(run.latent)), specification.rows.index
+        names, index = latent_names(list(run.latent)), specification.rows.index
         groups["latent"] = xr.Dataset({name: labelled(run.latent[key], name, index) for key, name in names.items()})
     return xr.DataTree.from_dict(groups)

@@ -6,7 +6,6 @@ it leaves the likelihood as it was. An answer is estimable if it too stays as it
 
 import warnings
 from collections.abc import Callable, Iterable
-from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
@@ -15,25 +14,15 @@ from auglm.messages import listing
 from auglm.posterior.tables import Table
 from auglm.specification.identification import IdentificationWarning
 from auglm.specification.specification import Posterior, Specification
-from auglm.terms.span import Span, null_space
 
 PRIOR_DECIDES = "prior_decides"
 _DRAWS = 8
 
 
-@lru_cache(maxsize=4)
-def _null_directions(span: Span) -> np.ndarray:
-    return null_space(span.root, span.scales)
-
-
 def equally_likely(specification: Specification, posterior: Posterior) -> tuple[Posterior, Posterior] | None:
     """A few draws, and the same with their part in the null space times -2; None if there is no null space."""
     few = {name: values[:, :_DRAWS] for name, values in posterior.items()}
-    moved = {}
-    for component in specification.components:
-        name, scales = component.name("coefficients"), component.span.scales
-        if name in few and len(null := _null_directions(component.span)):
-            moved[name] = few[name] - 3 * (few[name] * scales) @ null.T @ null / scales
+    moved = {name: values for term in specification.terms for name, values in term.equally_likely(few).items()}
     return (few, few | moved) if moved else None
 
 

@@ -15,7 +15,7 @@ type Names = str | Sequence[str] | None
 _BLOCK = 64
 
 
-class Block(NamedTuple):
+class LabelledDraws(NamedTuple):
     """A few parameters, with their draws shaped (parameter, chain, draw)."""
 
     labels: Sequence[str]
@@ -56,7 +56,7 @@ class Parameters(Mapping[str, np.ndarray]):
         labels = [label for variable in variables for label in variable.labels]
         return pd.DataFrame(values.reshape(len(index), -1), index, labels, copy=False)
 
-    def blocks(self, names: Names = None, group_effects: bool = False) -> Iterator[Block]:
+    def blocks(self, names: Names = None, group_effects: bool = False) -> Iterator[LabelledDraws]:
         """The named parameters, a few at a time. A name is a label, a term, a variable of `idata` or an expression."""
         variables = self.specification.variables
         if names is None:
@@ -68,22 +68,22 @@ class Parameters(Mapping[str, np.ndarray]):
             raise ValueError("parameters must be a label or a list of labels, such as ['Intercept', 'z'].")
         for name in [names] if isinstance(names, str) else names:
             if labels := [name] if isinstance(name, str) and name in self._places else self._term_labels(name):
-                yield Block(labels, np.array([self[label] for label in labels]))
+                yield LabelledDraws(labels, np.array([self[label] for label in labels]))
             elif variable_named := next((variable for variable in variables if variable.name == name), None):
                 yield from self._blocks_of(variable_named)
             else:
-                yield Block([name], evaluate(name, self)[None])
+                yield LabelledDraws([name], evaluate(name, self)[None])
 
-    def _blocks_of(self, variable: Variable) -> Iterator[Block]:
+    def _blocks_of(self, variable: Variable) -> Iterator[LabelledDraws]:
         labels, columns = variable.labels, np.moveaxis(self.columns(variable), 2, 0)
         for first in range(0, len(labels), _BLOCK):
-            yield Block(labels[first : first + _BLOCK], np.ascontiguousarray(columns[first : first + _BLOCK]))
+            yield LabelledDraws(labels[first : first + _BLOCK], np.ascontiguousarray(columns[first : first + _BLOCK]))
 
     def _term_labels(self, term: str) -> list[str]:
         found = []
-        for component in self.specification.components:
-            design, prefix = component.predictor(self.specification.rows), component.prefix
+        for predictor in self.specification.predictors:
+            design, prefix = predictor.design(self.specification.rows), predictor.parameter.prefix
             for label, columns in design.terms.items():
-                if term == prefix + label or (term == label and not component.parameter):
+                if term == prefix + label or (term == label and predictor.parameter.is_main):
                     found += [prefix + design.columns[j] for j in columns]
         return found

@@ -56,11 +56,6 @@ def thinned(posterior: Posterior, draws: int | None) -> Posterior:
     return {name: values[:, : step * draws : step] for name, values in posterior.items()}
 
 
-def classes_of(specification: Specification) -> tuple[str, ...] | None:
-    """The classes, if each has a predictor of its own."""
-    return specification.outcome.classes if specification.components[0].prefix else None
-
-
 def outside_bounds(family: Family, eta: np.ndarray) -> np.ndarray | None:
     """Where the main predictor leaves the link's range, if anywhere."""
     low, high = family.bounds
@@ -88,10 +83,15 @@ class Prediction:
         self, specification: Specification, posterior: Posterior, where: Target, kind: str, rng: np.random.Generator
     ) -> None:
         self.family, self.kind, self.rng, self.rows = specification.family, kind, rng, where.rows
-        kinds = ["linear", "mean", "response", *([self.family.auxiliary.name] if self.family.auxiliary else [])]
+        self.others = {
+            c.parameter.name: (m, c.parameter.link)
+            for m, c in enumerate(specification.predictors)
+            if not c.parameter.is_main
+        }
+        kinds = ["linear", "mean", "response", *self.others]
         if kind not in kinds:
             raise unknown("kind of prediction", kind, kinds)
-        self.classes = classes_of(specification)
+        self.classes = specification.classes
         self.trials = np.ones(len(where.rows)) if where.trials is None else where.trials
         self.specification, self.posterior, self.key = specification, posterior, int(rng.integers(2**63))
         self.predictors = LinearPredictors(specification, posterior, where.rows, self.key)
@@ -117,9 +117,10 @@ class Prediction:
     def _values(self, rows: slice, eta: list[np.ndarray]) -> np.ndarray:
         family = self.family
         if self.kind == "linear":
-            return np.stack([np.zeros_like(eta[0]), *eta], axis=-1) if self.classes else eta[0]
-        if family.auxiliary and self.kind == family.auxiliary.name:
-            return np.broadcast_to(family.auxiliary.link.inverse(eta[1]), eta[0].shape)
+            return family.linear(eta)
+        if self.kind in self.others:
+            m, link = self.others[self.kind]
+            return np.broadcast_to(link.inverse(eta[m]), eta[0].shape)
         if (outside := outside_bounds(family, eta[0])) is not None:
             self.undefined[rows] = outside.mean(axis=0)
             eta[0][outside] = 0.5  # a stand-in that every bounded link accepts; its results are discarded

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from auglm.formula import INTERCEPT, Predictor
+from auglm.formula import INTERCEPT, FormulaArrays
 from auglm.formula.roles import columns_by_term
 from auglm.messages import listing
 from auglm.posterior.averages import Averages
@@ -44,7 +44,7 @@ def ratios(specification: Specification, posterior: Posterior, prob: float) -> T
         warnings.warn(message, stacklevel=3)
     if not baselines:
         raise ValueError("The model has no slopes, so it has no ratios.")
-    prefixes = [component.prefix for component in specification.components if not component.parameter]
+    prefixes = [c.parameter.prefix for c in specification.predictors if c.parameter.is_main]
     averages = Averages(specification, posterior, None, "known", np.random.default_rng(0))
 
     def log_ratios(draws: Posterior) -> dict[str, np.ndarray]:
@@ -68,7 +68,7 @@ def ratios(specification: Specification, posterior: Posterior, prob: float) -> T
     return marked(table, prior_decides(specification, posterior, lambda d: np.array(list(log_ratios(d).values()))))
 
 
-def _baselines(design: Predictor) -> dict[int, int | None]:
+def _baselines(design: FormulaArrays) -> dict[int, int | None]:
     """The columns that give a ratio, each with the column that it is set against, if any.
 
     Columns that add up to one, as in `0 + f`, are levels and not changes, so they are set against their first.
@@ -76,7 +76,7 @@ def _baselines(design: Predictor) -> dict[int, int | None]:
     found: dict[int, int | None] = {j: None for j, name in enumerate(design.columns) if name != INTERCEPT}
     candidates = [list(columns) for columns in design.terms.values() if len(columns) > 1]
     if found and INTERCEPT not in design.columns:  # indicators that the user made
-        candidates.append(np.flatnonzero(np.isclose(Span.of(design.X).nearest_constant()[0], 1)).tolist())
+        candidates.append(np.flatnonzero(np.isclose(Span.of(design.X).nearest_constant[0], 1)).tolist())
     for columns in candidates:
         if set(columns) <= found.keys() and np.allclose(sum(design.X[:, j] for j in columns), 1):
             first = next(j for j in columns if design.X[:, j].any())

@@ -5,7 +5,7 @@ from functools import reduce
 
 import numpy as np
 
-from auglm.formula import Predictor, Rows
+from auglm.formula import FormulaArrays, Rows
 from auglm.posterior.predict import Prediction, Target
 from auglm.posterior.predictors import LinearPredictors
 from auglm.specification.specification import Posterior, Specification
@@ -38,7 +38,7 @@ class Slopes(Prediction):
 
 
 def _row_of_zeros(rows: Rows) -> Rows:
-    def zeros(one: Predictor) -> Predictor:
+    def zeros(one: FormulaArrays) -> FormulaArrays:
         groups = tuple(replace(term, Z=0 * term.Z) for term in one.groups)
         return replace(one, X=0 * one.X, offset=0 * one.offset, groups=groups)
 

@@ -1,62 +1,17 @@
 """A prior as plain data: the name of a PyMC distribution and its parameters."""
 
 import inspect
-from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
+from scipy.special import expit, logit
 
 from auglm.messages import listing, unknown
+from auglm.priors.density import NORMAL, Density
+from auglm.priors.laws import LAWS, Law
 
-
-class _Known(NamedTuple):
-    """A distribution that is understood without importing PyMC."""
-
-    support: str
-    defaults: dict[str, float | None]
-    """The standard parameters, with None for a required one."""
-    alternatives: dict[tuple[str, ...], Callable[..., dict[str, Any]]] = {}
-    """PyMC's other parameterisations, each with its map to standard parameters."""
-
-
-def _beta_from_moments(mu: float, sigma: float) -> dict[str, float]:
-    total = mu * (1 - mu) / sigma**2 - 1
-    return {"alpha": mu * total, "beta": (1 - mu) * total}
-
-
-_TAU: dict = {("tau",): lambda tau: {"sigma": tau**-0.5}}
-_LAM: dict = {("lam",): lambda lam: {"sigma": lam**-0.5}}
-_ALPHA_BETA: dict = {"alpha": None, "beta": None}
-_KNOWN = {
-    "Normal": _Known("real", {"mu": 0, "sigma": 1}, _TAU),
-    "StudentT": _Known("real", {"nu": None, "mu": 0, "sigma": 1}, _LAM),
-    "Cauchy": _Known("real", _ALPHA_BETA),
-    "Flat": _Known("real", {}),
-    "MvNormal": _Known(
-        "vector",
-        {"mu": 0, "cov": None},
-        {("tau",): lambda tau: {"cov": np.linalg.inv(tau)}, ("chol",): lambda chol: {"cov": chol @ chol.T}},
-    ),
-    "Exponential": _Known("positive", {"lam": 1}, {("scale",): lambda scale: {"lam": 1 / scale}}),
-    "HalfNormal": _Known("positive", {"sigma": 1}, _TAU),
-    "HalfStudentT": _Known("positive", {"nu": None, "sigma": 1}, _LAM),
-    "HalfCauchy": _Known("positive", {"beta": None}),
-    "Gamma": _Known(
-        "positive", _ALPHA_BETA, {("mu", "sigma"): lambda mu, sd: {"alpha": (mu / sd) ** 2, "beta": mu / sd**2}}
-    ),
-    "InverseGamma": _Known(
-        "positive",
-        {"alpha": None, "beta": 1},
-        {("mu", "sigma"): lambda mu, sd: {"alpha": 2 + (mu / sd) ** 2, "beta": mu * (1 + (mu / sd) ** 2)}},
-    ),
-    "LogNormal": _Known("positive", {"mu": 0, "sigma": 1}, _TAU),
-    "Beta": _Known(
-        "unit",
-        _ALPHA_BETA,
-        {("mu", "sigma"): _beta_from_moments, ("mu", "nu"): lambda mu, nu: {"alpha": mu * nu, "beta": (1 - mu) * nu}},
-    ),
-    "LKJ": _Known("correlation", {"eta": None}),
-}
+_UNCONSTRAINED = {"real": np.positive, "positive": np.log, "unit": logit}
+_CONSTRAINED = {"positive": np.exp, "unit": expit}
 
 
 class Prior:
@@ -66,12 +21,16 @@ class Prior:
     `Prior("LKJ", eta=2)` is the prior for correlations.
     """
 
-    def __init__(self, name: str, **parameters: Any) -> None:
+    def __init__(self, name: str, *unnamed: Any, **parameters: Any) -> None:
+        if unnamed:
+            names = LAWS[name].defaults if isinstance(name, str) and name in LAWS else ()
+            example = "".join(f", {key}={value}" for key, value in zip(names, unnamed, strict=False))
+            raise ValueError(f"Give a prior's parameters by PyMC's names, as in Prior({name!r}{example or ', mu=0'}).")
         self._name = name
         self._given = {key: _numbers(name, key, value) for key, value in parameters.items()}
-        known = _KNOWN.get(name) if isinstance(name, str) else None
-        self._standard = _standardise(name, known, self._given) if known else self._given
-        self._support = known.support if known else _support_in_pymc(name, self._given)
+        law = LAWS.get(name) if isinstance(name, str) else None
+        self._standard = _standardise(name, law, self._given) if law else self._given
+        self._support = law.support if law else _support_in_pymc(name, self._given)
 
     @property
     def name(self) -> str:
@@ -101,6 +60,58 @@ class Prior:
                 raise ValueError(f"The prior for {key!r} covers {size} parameters, but its {name} is {value.shape}.")
             picked[name] = value if value.ndim == 0 else value[chosen][:, chosen] if name == "cov" else value[chosen]
         return Prior(self._name, **picked) if any(value.ndim for value in self._standard.values()) else self
+
+    @property
+    def is_flat(self) -> bool:
+        """Whether it is improper."""
+        return self._name in ("Flat", "HalfFlat")
+
+    @property
+    def student(self) -> tuple | None:
+        """(nu, location, scale), if it is a Student t."""
+        law = LAWS.get(self._name)
+        return law.student(**self.parameters) if law and law.student else None
+
+    def has_density(self, support: str) -> bool:
+        """Whether `density` is exact, so that the compiled samplers take this prior for such a parameter."""
+        return self._name in LAWS and self._support == support
+
+    def density(self, support: str) -> Density:
+        """The law of the value's log if `support` is "positive", or of its logit if that is "unit".
+
+        Without `has_density`, it is a normal with about the same quantiles, which serves to find a start for NUTS.
+        """
+        if self.has_density(support) and (density := LAWS[self._name].density):
+            return density(**self.parameters)
+        return Density(NORMAL, 0.0, 10.0) if self.is_flat else Density(NORMAL, *self.roughly_normal(support))
+
+    def roughly_normal(self, support: str, size: tuple[int, ...] = ()) -> tuple[Any, Any]:
+        """The mean and sd of such a normal, for values of this shape."""
+        draws = _UNCONSTRAINED[support](self.draw(np.random.default_rng(0), (64, *size)))
+        low, middle, high = np.quantile(draws, [0.16, 0.5, 0.84], axis=0)
+        return middle, np.maximum((high - low) / 2, 1e-100)
+
+    def draw(self, rng: np.random.Generator, size: tuple[int, ...]) -> np.ndarray:
+        """Independent values."""
+        if self.is_flat:
+            raise ValueError(
+                f"A {self._name} prior is improper, so nothing can be drawn from it. "
+                "Give those parameters a proper prior, or leave them to the default."
+            )
+        if student := self.student:
+            return student[1] + student[2] * rng.standard_t(student[0], size)
+        if self._support in _CONSTRAINED and self._name in LAWS:
+            # Gamma(0.001, 0.001) and its like put much of their mass beyond the range of a float.
+            return _CONSTRAINED[self._support](self.density(self._support).draw(rng, size).clip(-708, 709))
+        import pymc as pm
+
+        return pm.draw(self.in_pymc(size), random_seed=rng, mode="FAST_COMPILE")
+
+    def in_pymc(self, size: tuple[int, ...]) -> Any:
+        """As an unnamed PyMC variable."""
+        import pymc as pm
+
+        return getattr(pm, self._name).dist(**self.parameters, shape=size)
 
     def __repr__(self) -> str:
         return f"Prior({', '.join([repr(self._name), *(f'{k}={v}' for k, v in self.given.items())])})"
@@ -133,19 +144,19 @@ def _check_names(name: str, given: dict[str, np.ndarray], valid: list[str]) -> N
         raise unknown(f"{name} parameter", key, valid)
 
 
-def _standardise(name: str, known: _Known, given: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
-    _check_names(name, given, list(dict.fromkeys([*known.defaults, *(k for keys in known.alternatives for k in keys)])))
+def _standardise(name: str, law: Law, given: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+    _check_names(name, given, list(dict.fromkeys([*law.defaults, *(k for keys in law.alternatives for k in keys)])))
     _check_values(name, given)
     standard = dict(given)
-    for keys, convert in known.alternatives.items():
+    for keys, convert in law.alternatives.items():
         if standard.keys() >= set(keys):
             converted = convert(*(standard.pop(key) for key in keys))
             if converted.keys() & standard.keys():
                 raise ValueError(f"A {name} prior takes {listing(keys)} or {listing(converted)}, not both.")
             standard |= converted
-    complete = known.defaults | standard
-    if complete.keys() != known.defaults.keys() or any(value is None for value in complete.values()):
-        forms = [tuple(known.defaults), *known.alternatives]
+    complete = law.defaults | standard
+    if complete.keys() != law.defaults.keys() or any(value is None for value in complete.values()):
+        forms = [tuple(law.defaults), *law.alternatives]
         raise ValueError(f"A {name} prior needs its parameters: {' or '.join(f'({listing(f)})' for f in forms)}.")
     arrays = {key: np.asarray(value, dtype=float) for key, value in complete.items()}
     _check_values(name, arrays)
@@ -174,22 +185,30 @@ def _is_covariance(matrix: np.ndarray) -> bool:
 def _support_in_pymc(name: str, given: dict[str, np.ndarray]) -> str:
     """Check a prior against PyMC's own distribution, and find where it puts its mass."""
     import pymc as pm
+    import pytensor.tensor as pt
     from pymc.distributions import continuous
     from pymc.logprob.utils import ParameterValueError
 
     names = [n for n in continuous.__all__ if n != "Interpolated"]
     if name not in names:
-        raise unknown("continuous distribution", name, dict.fromkeys([*_KNOWN, *names]))
+        raise unknown("continuous distribution", name, dict.fromkeys([*LAWS, *names]))
     make = getattr(pm, name).dist
     named = inspect.signature(make).parameters.values()
     _check_names(name, given, [p.name for p in named if p.kind not in (p.VAR_KEYWORD, p.VAR_POSITIONAL)])
-    distances = np.geomspace(1e-9, 1e9, 400)
-    probes = np.concatenate([-distances, 1 + distances])
+    for key, value in given.items():
+        if np.isinf(value).any() and (name == "Uniform" or key not in ("lower", "upper")):
+            remedy = " For no bound, use Prior('Flat') or Prior('HalfFlat')." * (name == "Uniform")
+            raise ValueError(f"{key} of a {name} prior must be finite.{remedy}")
     try:
-        density = pm.logp(make(**given), probes[:, None]).eval(mode="FAST_COMPILE")
+        law = make(**given)
+        pm.logp(law, 0.5).eval(mode="FAST_COMPILE")
     except (TypeError, ValueError, ParameterValueError) as error:
         raise ValueError(f"PyMC refuses this {name} prior: {str(error).splitlines()[0]}.") from None
-    limits = [given[key] for key in ("lower", "upper") if key in given]
-    negative = np.isfinite(density[:400]).any() or any((limit < 0).any() for limit in limits)
-    above_one = np.isfinite(density[400:]).any() or any((limit > 1).any() for limit in limits)
-    return "real" if negative else "positive" if above_one else "unit"
+    # The transform that PyMC samples it through maps the real line onto its support.
+    with pm.Model(model=None) as model:
+        transform = model.rvs_to_transforms[model.register_rv(law, "value")]
+    if transform is None:
+        return "real"
+    low, high = (pt.as_tensor(transform.backward(pt.constant(x), *law.owner.inputs)) for x in (-700.0, 700.0))
+    ends = np.append(low.eval(mode="FAST_COMPILE"), high.eval(mode="FAST_COMPILE"))
+    return "real" if ends.min() < 0 else "positive" if ends.max() > 1 else "unit"

@@ -15,7 +15,7 @@ from pymc.distributions.transforms import Transform
 from pymc.logprob.abstract import _logprob
 
 from auglm.families.links import Tensor
-from auglm.pymc_backend.mode import Column, Mode
+from auglm.pymc_backend.pilot import GroupColumn, Guess
 
 
 class RawEffectsRV(SymbolicRandomVariable):
@@ -74,18 +74,18 @@ class Standardised(Transform):
 
 
 def add_raw_effects(
-    name: str, dims: tuple[str, ...], widths: np.ndarray, factor: Tensor, mode: Mode, columns: list[Column],
+    name: str, dims: tuple[str, ...], widths: np.ndarray, factor: Tensor, guess: Guess, columns: list[GroupColumn],
     coefficients: Tensor | None, earlier: dict[str, Tensor],
 ) -> Tensor:  # fmt: skip
     """Add one term's raw effects to the model in context. `earlier` has the effects of the terms before it."""
     levels, k = shape = len(columns[0].effects), len(columns)
-    if not mode.evidence:
+    if not guess.evidence:
         return pm.Normal(name, 0, widths, dims=dims, shape=shape)
-    evidence, information = [mode.evidence[column] for column in columns], np.zeros((levels, k, k))
+    evidence, information = [guess.evidence[column] for column in columns], np.zeros((levels, k, k))
     pull = pt.constant(np.column_stack([each.pull for each in evidence]))
     if coefficients is not None:
         slopes = np.stack([each.by_coefficients for each in evidence], axis=1).reshape(levels * k, -1)
-        pull -= (slopes @ (coefficients - mode.coefficients)).reshape(shape)
+        pull -= (slopes @ (coefficients - guess.coefficients)).reshape(shape)
     for parent, holder in columns[0].parents.items():
         couplings = np.column_stack([each.by_columns[parent] for each in evidence])
         pull -= couplings * earlier[parent.term][:, parent.position][holder][:, None]

@@ -16,14 +16,11 @@ from pymc.logprob.abstract import _logprob
 
 from auglm.families.links import Tensor
 from auglm.numerics.special import LOG_2PI
+from auglm.priors.correlations import set_correlation_factor
 from auglm.priors.prior import Prior
 
 ONCE = "FAST_COMPILE"
 """The PyTensor mode for a graph that runs too few times to repay compiling."""
-
-
-def distribution(prior: Prior, size: int) -> Tensor:
-    return getattr(pm, prior.name).dist(**prior.parameters, shape=(size,))
 
 
 def _runs(value: Tensor, laws: Sequence[Tensor]) -> list[Tensor]:
@@ -165,8 +162,9 @@ class PartialCorrelations(Transform):
         return pt.arctanh(entries / pt.sqrt(1 - self.own @ self.later.T @ entries**2))
 
     def backward(self, value: Tensor, *inputs: Tensor) -> Tensor:
-        lengths = pt.exp(-pt.log(pt.cosh(value)) @ self.later)
-        return ((pt.tanh(value) @ self.own + np.eye(self.k).ravel()) * lengths).reshape((self.k, self.k))
+        R = np.zeros((self.k, self.k), object)
+        set_correlation_factor(value, self.k, R)
+        return pt.stack([pt.as_tensor(entry, dtype="float64") for entry in R.flat]).reshape((self.k, self.k))
 
     def log_jac_det(self, value: Tensor, *inputs: Tensor) -> Tensor:
         return -pt.log(pt.cosh(value)) @ (2 + self.later @ self.own.sum(axis=0))
@@ -200,7 +198,7 @@ def nearest_inside(law: Tensor, wanted: np.ndarray, margin: np.ndarray) -> np.nd
 
 def add_scales(name: str, priors: Sequence[Prior], wanted: np.ndarray, dims: tuple[str, ...]) -> Tensor:
     """Add independent positive parameters to the model in context, starting near `wanted`."""
-    laws, values = [distribution(prior, 1) for prior in priors], wanted.reshape(-1, 1)
+    laws, values = [prior.in_pymc((1,)) for prior in priors], wanted.reshape(-1, 1)
     start = [nearest_inside(law, value, 1e-2 * value) for law, value in zip(laws, values, strict=True)]
     k = len(laws)
     rv = JointPriorRV.of("Prior", np.reshape(start, wanted.shape), np.arange(k), np.empty((0, k)), np.empty(0), laws)

@@ -5,10 +5,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from auglm.sampling.core.pack import Packed
 from auglm.sampling.core.system import System
 from auglm.sampling.gibbs.sweep import MOST_SQUARES
 
 MOST_BYTES = 16 * 2**30
+_FURTHEST = 27  # on the log scale: a factor of 1e12
 
 
 def refuse_too_many_draws(shapes: Sequence[tuple[int, ...]], keep_latent: bool = False) -> None:
@@ -19,28 +21,38 @@ def refuse_too_many_draws(shapes: Sequence[tuple[int, ...]], keep_latent: bool =
         )
 
 
+def _bytes_of_curvatures(system: System) -> int:
+    return 32 * len(system.offset) * system.offset.size
+
+
+def has_room_for_curvatures(system: System) -> bool:
+    return _bytes_of_curvatures(system) <= MOST_BYTES
+
+
 def refuse_too_many_curvatures(system: System) -> None:
-    predictors, n = system.offset.shape
-    if (needed := 32 * predictors**2 * n) > MOST_BYTES:
+    (predictors, n), needed = system.offset.shape, _bytes_of_curvatures(system)
+    if needed > MOST_BYTES:
         raise ValueError(
             f"Split HMC on {predictors} predictors and {n:,} rows would take {needed / 2**30:,.0f} GiB, and the limit "
             f"is {MOST_BYTES // 2**30} GiB. Merge some classes, or use sampler='gibbs'."
         )
 
 
-def refuse_vanishing_noise(system: System, position: np.ndarray) -> None:
+def refuse_vanishing_noise(packed: Packed, position: np.ndarray) -> None:
     """When the predictors reproduce the response, the dispersion runs off until rounding stops it."""
-    auxiliary = system.family.auxiliary
-    if system.conjugate:
-        squares = np.sum((system.y[0] - system.offset[0]) ** 2) + (1e-6 * system.sizes[0]) ** 2
-        vanished = 2 * position[-1] < np.log(30 * squares / MOST_SQUARES)
-    else:
-        at = system.coefficients[-1].first
-        vanished = len(system.auxiliary_prior) and abs(position[at] - system.start[at]) > 27
-    if auxiliary and vanished and not auxiliary.has_limit:
-        raise ValueError(
-            f"The noise sinks to the level of rounding error, so {auxiliary.name} has no usable posterior. If the "
-            "predictors reproduce the response exactly, remove the column that gives it away."
-            + " If the noise is really this small, use sampler='split_hmc'."
-            * system.conjugate
-        )
+    system = packed.system
+    for predictor in packed.specification.predictors:
+        if not predictor.is_constant or predictor.parameter.has_limit:
+            continue
+        eta = next(place for place in packed.places if place.term in predictor.terms).read(position)[0][0]
+        vanished = abs(eta - predictor.parameter.centre) > _FURTHEST
+        if system.conjugate:
+            squares = np.sum((system.y[0] - system.offset[0]) ** 2) + (1e-6 * system.sizes[0]) ** 2
+            vanished = 2 * eta < np.log(30 * squares / MOST_SQUARES)
+        if vanished:
+            raise ValueError(
+                f"The noise sinks to the level of rounding error, so {predictor.parameter.name} has no usable "
+                "posterior. If the predictors reproduce the response exactly, remove the column that gives it away."
+                + " If the noise is really this small, use sampler='split_hmc'."
+                * system.conjugate
+            )

@@ -13,18 +13,16 @@ from auglm.numerics.jit import Kernel
 from auglm.sampling.core.pack import Packed, pack
 from auglm.sampling.draws import Draws
 from auglm.sampling.gibbs.linear_regression import can_draw_directly, draw_directly
-from auglm.sampling.refusals import refuse_too_many_draws, refuse_vanishing_noise
-from auglm.sampling.sampler import Chain, Sampler
+from auglm.sampling.refusals import refuse_too_many_curvatures, refuse_too_many_draws, refuse_vanishing_noise
+from auglm.sampling.sampler import Chain, Sampler, Tuning
 from auglm.sampling.threads import Threads
-from auglm.sampling.tuning.mixing import AMPLE_ESS, measure_mixing
-from auglm.sampling.tuning.warm_up import MOST_REPEATS, warm_up
+from auglm.sampling.tuning import thresholds
+from auglm.sampling.tuning.mixing import autocorrelation_time
+from auglm.sampling.tuning.modes import find_modes
+from auglm.sampling.tuning.warm_up import start_chains, warm_up
 from auglm.settings import Settings
 from auglm.specification.run import Run
 from auglm.specification.specification import Specification
-
-_SLOW = 3.0
-"""Kept draws per effective draw, beyond which the chains are extended."""
-_MOST_DOUBLINGS = 3
 
 
 class _Stopwatch:
@@ -54,10 +52,10 @@ def run_compiled(specification: Specification, scheme: Scheme | None, settings: 
 def _run_directly(packed: Packed, scheme: Scheme | None, settings: Settings, watch: _Stopwatch) -> Run:
     refuse_too_many_draws([shape := (settings.chains, settings.draws, len(packed.system.start))])
     draw_directly(packed.system, np.random.default_rng(settings.seed), positions := np.empty(shape))
-    refuse_vanishing_noise(packed.system, positions[0].mean(axis=0))
-    posterior, enough = packed.unpack(positions), settings.chains * settings.draws >= AMPLE_ESS
+    refuse_vanishing_noise(packed, positions[0].mean(axis=0))
+    posterior = packed.unpack(positions)
     watch.lap("sampling")
-    return Run(posterior, *_names(scheme), watch.seconds, transitions_per_draw=int(settings.thin), converged=enough)
+    return Run(posterior, *_names(scheme), watch.seconds)
 
 
 def _names(scheme: Scheme | None) -> tuple[str, str]:
@@ -65,18 +63,17 @@ def _names(scheme: Scheme | None) -> tuple[str, str]:
 
 
 def _run_chains(packed: Packed, scheme: Scheme | None, settings: Settings, watch: _Stopwatch) -> Run:
-    sampler = Sampler(packed.system, scheme)
+    sampler = Sampler(packed.system)
     draws = Draws(sampler, settings.chains, settings.draws, settings.keep_latent)
-    converged = False
     try:
         with Threads(settings.cores, settings.progressbar) as threads:
             if settings.executor:
                 apart = replace(settings, executor=None)
-                sampler, chains = settings.executor.submit(_warm_up_apart, sampler, apart).result()
+                tuning, chains = settings.executor.submit(_warm_up_apart, packed, sampler, apart).result()
             else:
-                chains = _warm_up(sampler, settings, threads)
+                tuning, chains = _warm_up(packed, sampler, settings, threads)
             watch.lap("warmup")
-            converged = _sample(sampler, chains, draws, settings, threads)
+            _sample(sampler, tuning, chains, draws, settings, threads)
     except KeyboardInterrupt:
         if not min(draws.finished):
             raise
@@ -87,48 +84,50 @@ def _run_chains(packed: Packed, scheme: Scheme | None, settings: Settings, watch
         chain[..., packed.row_order] = chain.copy()
     watch.lap("sampling")
 
-    prefixes = [component.prefix for component in packed.specification.components[: latents.shape[2]]]
+    prefixes = [predictor.parameter.prefix for predictor in packed.specification.predictors[: latents.shape[2]]]
     return Run(
         posterior,
         *_names(scheme),
         seconds=watch.seconds,
-        transitions_per_draw=sampler.repeats,
-        converged=converged,
+        transitions_per_draw=draws.transitions,
         latent={f"{prefix}{scheme.latent}": latents[:, :, m] for m, prefix in enumerate(prefixes) if scheme},
     )
 
 
-def _warm_up(sampler: Sampler, settings: Settings, threads: Threads) -> list[Chain]:
-    chains = sampler.start(settings.seed.spawn(settings.chains))
-    warm_up(sampler, chains, settings.tune, threads)
-    refuse_vanishing_noise(sampler.system, np.median([chain.position for chain in chains], axis=0))
-    return chains
+def _warm_up(packed: Packed, sampler: Sampler, settings: Settings, threads: Threads) -> tuple[Tuning, list[Chain]]:
+    if not sampler.has_latents:
+        refuse_too_many_curvatures(sampler.system)
+    modes = find_modes(sampler)
+    refuse_vanishing_noise(packed, modes[0].position)
+    chains = start_chains(sampler, modes[0], settings.seed.spawn(settings.chains))
+    tuning = warm_up(sampler, modes, chains, settings.tune, threads)
+    refuse_vanishing_noise(packed, np.median([chain.position for chain in chains], axis=0))
+    return tuning, chains
 
 
 @single_threaded_blas()
-def _warm_up_apart(sampler: Sampler, settings: Settings) -> tuple[Sampler, list[Chain]]:
-    """Warm-up as a task. It works on copies, so that it gives the same result if it has to run again."""
-    sampler, settings = copy.deepcopy((sampler, settings), {id(sampler.system): sampler.system})
+def _warm_up_apart(packed: Packed, sampler: Sampler, settings: Settings) -> tuple[Tuning, list[Chain]]:
+    """Warm-up as a task. It spawns from a copy of the seed, so that it gives the same result if it has to run again."""
     with Threads(cores=1, progressbar=False) as threads:
-        return sampler, _warm_up(sampler, settings, threads)
+        return _warm_up(packed, sampler, copy.deepcopy(settings), threads)
 
 
-def _sample(sampler: Sampler, chains: list[Chain], draws: Draws, settings: Settings, threads: Threads) -> bool:
-    """Fill `draws`, and say whether they have plainly converged.
-
-    Warm-up can miss a rare slow spell. The same chains then go on for as long again, and keep every other draw.
-    """
-    most = settings.thin * min(sampler.repeats << _MOST_DOUBLINGS, MOST_REPEATS)
-    sampler.repeats *= int(settings.thin)
+def _sample(
+    sampler: Sampler, tuning: Tuning, chains: list[Chain], draws: Draws, settings: Settings, threads: Threads
+) -> None:
+    """Warm-up can miss a rare slow spell. The same chains then go on for as long again, and keep every other draw."""
+    most = min(tuning.transitions_per_draw << thresholds.MOST_DOUBLINGS, thresholds.MOST_TRANSITIONS)
+    transitions = tuning.transitions_per_draw
     while True:
+        tuning = tuning._replace(transitions_per_draw=transitions * int(settings.thin))
+        draws.transitions = tuning.transitions_per_draw
         if settings.executor:
-            draws.fill_apart(sampler, chains, settings.executor)
+            draws.fill_apart(sampler, tuning, chains, settings.executor)
         else:
-            draws.fill(sampler, chains, threads)
-        if sampler.has_latents or settings.draws < 200:
-            return False
-        mixing = measure_mixing(sampler.system, draws.positions, _SLOW)
-        if mixing.time <= _SLOW or sampler.repeats >= most:
-            return mixing.ample
+            draws.fill(sampler, tuning, chains, threads)
+        if sampler.has_latents or settings.draws < thresholds.LEAST_TO_JUDGE or transitions >= most:
+            return
+        if autocorrelation_time(sampler.system, draws.positions, thresholds.SLOW_TIME) <= thresholds.SLOW_TIME:
+            return
         draws.thin_by_half()
-        sampler.repeats *= 2
+        transitions *= 2

@@ -1,25 +1,23 @@
 """A compiled sampler: its blocks, and how a chain advances through them."""
 
 from dataclasses import dataclass
+from functools import cached_property
+from itertools import cycle
 from typing import NamedTuple
 
 import numpy as np
 
-from auglm.families.augmentations import Scheme
 from auglm.numerics.variates import Rng
-from auglm.sampling.core.block import Block, Visit
-from auglm.sampling.core.heavy_tails import find_stretches
-from auglm.sampling.core.layout import partition
+from auglm.sampling.core.block import Block, BlockTuning, Workspace
+from auglm.sampling.core.layout import lay_out, partition
 from auglm.sampling.core.system import System
 from auglm.sampling.core.trace import Trace
 from auglm.sampling.gibbs.block import GibbsBlock
-from auglm.sampling.refusals import refuse_too_many_curvatures, refuse_vanishing_noise
-from auglm.sampling.split_hmc.approximation import approximate
+from auglm.sampling.jumps import Mode, jump
 from auglm.sampling.split_hmc.block import HmcBlock
-from auglm.sampling.split_hmc.start import climb, scatter
-from auglm.sampling.tuning.spread import anchor, match_spread
 
-_MOST_EXPANSIONS = 32
+_PYTHON_CALL, _COMPILED_CALL = 2e5, 2e3
+"""The fixed cost of visiting a block, in multiplications."""
 
 
 @dataclass(eq=False)
@@ -28,116 +26,82 @@ class Chain:
     position: np.ndarray
 
 
+class Tuning(NamedTuple):
+    """All that warm-up has learnt. It does not change while draws are kept."""
+
+    blocks: tuple[BlockTuning, ...]
+    """One for each block. With several modes, a set for each mode, and a transition uses them all in turn."""
+    transitions_per_draw: int = 1
+    modes: tuple[Mode, ...] = ()
+    """If there are several, a transition starts with an attempt to jump between them."""
+
+
 class Progress(NamedTuple):
     finished: int
-    visits: list[Visit]
+    workspaces: list[Workspace]
 
 
 class Sampler:
     """With a scheme, the main predictors get Gibbs sweeps, one after another. The rest get split HMC, together."""
 
-    def __init__(self, system: System, scheme: Scheme | None) -> None:
-        self.system = system
-        predictors = list(range(len(system.offset) - system.conjugate))
-        self.main = predictors[:1] if system.family.auxiliary else predictors
-        swept = self.main if scheme else []
-        others = [m for m in predictors if m not in swept]
-        self.gibbs = [GibbsBlock(system, scheme, m, f) for m in swept for f in partition(system, [m]) if scheme]
-        self.hmc = self._hmc_blocks(others)
+    def __init__(self, system: System) -> None:
+        self.system, swept = system, system.main if system.scheme else ()
+        self.gibbs = [GibbsBlock(system, lay_out(system, [m], f), m) for m in swept for f in partition(system, [m])]
+        self.hmc = self.hmc_blocks([m for m in range(len(system.offset)) if m not in swept])
         self.blocks: list[Block] = [*self.gibbs, *self.hmc]
-        self.has_latents = bool(scheme and scheme.latent)
-        self.repeats = 1
-        """Transitions per kept draw."""
-        self.anchored = False
-        """Whether a refit makes the approximation follow the group sds."""
+        self.has_latents = bool(system.scheme and system.scheme.latent)
 
-    def _hmc_blocks(self, predictors: list[int]) -> list[HmcBlock]:
-        return [HmcBlock(self.system, predictors, f) for f in partition(self.system, predictors) if predictors]
+    def hmc_blocks(self, predictors: list[int]) -> list[HmcBlock]:
+        parts = partition(self.system, predictors) if predictors else []
+        return [HmcBlock(self.system, lay_out(self.system, predictors, factors)) for factors in parts]
 
-    @property
-    def cost(self) -> float:
-        """Of one transition, roughly in multiplications. Python's share is counted when it visits each block."""
-        return sum(block.cost for block in self.blocks) + (2e5 * len(self.blocks) if len(self.blocks) > 1 else 2e3)
+    @cached_property
+    def exact_blocks(self) -> list[Block]:
+        """Blocks that give the posterior density with no latent variables, for finding modes and jumping."""
+        if self.system.conjugate or not self.gibbs:
+            return self.blocks
+        return [*self.hmc_blocks(list(range(len(self.system.offset))))]
 
-    def start(self, seeds: list[np.random.SeedSequence]) -> list[Chain]:
-        """Chains scattered around the mode, or for Gibbs sweeps alone, around the system's own start."""
-        centre = self.system.start.copy()
-        if self.hmc:
-            refuse_too_many_curvatures(self.system)
-            self._find_mode(centre)
-            refuse_vanishing_noise(self.system, centre)
-        chains = [Chain(np.random.SFC64(seed), centre.copy()) for seed in seeds]
-        rngs = [np.random.Generator(chain.rng) for chain in chains]
-        for block in self.hmc:
-            scatter(block, [chain.position for chain in chains], rngs)
-        for chain, rng in zip(chains, rngs, strict=True):
-            for c in () if self.hmc else self.system.coefficients:  # in a basis where posterior sds are near one
-                chain.position[c.first : c.first + c.size] += rng.normal(0, 2, c.size)
-            chain.position[self.system.first_theta :] += rng.uniform(-0.5, 0.5, len(self.system.theta_priors))
-        return chains
-
-    def _find_mode(self, position: np.ndarray) -> None:
-        rounds, climbers = 1, self.hmc
-        flexible = self.system.effects or 4 * self.system.first_theta > self.system.y.shape[1]
-        if self.system.family.auxiliary and (flexible or self.gibbs):
-            # Their joint mode can be a spike, where the effects fit every row and the dispersion vanishes.
-            rounds, climbers = 2, self._hmc_blocks(self.main) + self._hmc_blocks([1])
-        for _ in range(rounds + (len(self.hmc) > 1)):
-            for block in climbers:
-                climb(block, position)
-        if len(climbers) > 1:
-            self._guide(position[None])
-
-    def _guide(self, positions: np.ndarray) -> None:
-        approximation = approximate(self.system, positions)
-        for block in self.hmc:
-            block.guide_by(approximation, positions.mean(axis=0))
-
-    def needs_anchors(self, slow: bool) -> bool:
-        """Short steps show that the effects are far from Gaussian, and do so more surely than a short trial can."""
-        return not self.anchored and any(
-            b.layout.sds and (slow or (b.step < 1.25 and len(b.layout.sds) <= 3)) for b in self.hmc
-        )
-
-    def refit_proposals(self, positions: np.ndarray) -> None:
-        for block in self.blocks:
-            block.proposal = block.proposal.fit(positions[:, block.layout.theta_index])
-
-    def refit(self, positions: np.ndarray) -> None:
-        """Fit the proposals and the approximation to warm-up draws, shaped (draw, parameter)."""
-        self.refit_proposals(positions)
-        for block in self.hmc:
-            if len(block.layout.priors.student):
-                block.stretches = find_stretches(block.layout, block.coefficients, positions)
-        if any(self.system.effects or not block.is_nearly_gaussian for block in self.hmc):
-            self._guide(sample := np.ascontiguousarray(positions[:: -(-len(positions) // _MOST_EXPANSIONS)]))
-            for block in self.hmc:
-                match_spread(block, positions)
-                if self.anchored and block.layout.sds:
-                    anchor(block, positions, sample)
-
-    def open(self, chain: Chain, draws: np.ndarray, repeats: int, stop: np.ndarray, rate: float) -> list[Visit]:
-        return [
-            block.open(chain.rng, Trace(chain.position, block.layout.index, draws, repeats, stop), rate)
-            for block in self.blocks
-        ]
+    def cost(self, tuning: Tuning) -> float:
+        """Of one draw, roughly in multiplications."""
+        calls = _PYTHON_CALL * len(tuning.blocks) if len(tuning.blocks) > 1 else _COMPILED_CALL
+        costs = (block.cost(own) for block, own in zip(cycle(self.blocks), tuning.blocks))
+        return (calls + sum(costs)) * tuning.transitions_per_draw
 
     def advance(
-        self, chain: Chain, draws: np.ndarray, stop: np.ndarray, rate: float = 0.0, latents: np.ndarray | None = None
+        self,
+        chain: Chain,
+        tuning: Tuning,
+        draws: np.ndarray,
+        stop: np.ndarray,
+        rate: float = 0.0,
+        latents: np.ndarray | None = None,
     ) -> Progress:
-        """Fill `draws`, and `latents` shaped (draw, predictor, row) if given. Steps adapt at `rate`."""
-        if len(self.blocks) == 1 and latents is None:
-            visits = self.open(chain, draws, self.repeats, stop, rate)
-            return Progress(visits[0].run(), visits)
+        """Fill `draws`, and `latents` shaped (draw, predictor, row) if given. Step sizes adapt at `rate`."""
+
+        def open_blocks(out: np.ndarray, transitions: int) -> list[Workspace]:
+            return [
+                block.open(chain.rng, Trace(chain.position, block.layout.index, out, transitions, stop), own, rate)
+                for block, own in zip(cycle(self.blocks), tuning.blocks)
+            ]
+
+        transitions, is_alone = tuning.transitions_per_draw, len(tuning.blocks) == 1
+        if is_alone and latents is None:
+            workspaces = open_blocks(draws, transitions)
+            return Progress(workspaces[0].run(), workspaces)
         # Several blocks take turns from Python, transition by transition. One returns only to have its latents kept.
-        inner, turns = (self.repeats, 1) if len(self.blocks) == 1 else (1, self.repeats)
-        visits = self.open(chain, chain.position[None], inner, stop, rate)
+        workspaces, rng = (
+            open_blocks(chain.position[None], transitions if is_alone else 1),
+            np.random.Generator(chain.rng),
+        )
         for draw in range(len(draws)):
-            for visit in visits * turns:
-                if not visit.run():
-                    return Progress(draw, visits)
+            for _ in range(1 if is_alone else transitions):
+                if tuning.modes:
+                    jump(rng, self.exact_blocks, tuning.modes, chain.position)
+                if not all(workspace.run() for workspace in workspaces):
+                    return Progress(draw, workspaces)
             draws[draw] = chain.position
             if latents is not None:
-                for block, visit in zip(self.gibbs, visits, strict=False):
-                    latents[draw, block.predictor] = block.latent(visit)
-        return Progress(len(draws), visits)
+                for block, workspace in zip(self.gibbs, workspaces[-len(self.blocks) :], strict=False):
+                    latents[draw, block.m] = workspace.state.latent
+        return Progress(len(draws), workspaces)

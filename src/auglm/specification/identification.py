@@ -3,10 +3,10 @@
 import numpy as np
 from scipy.special import expit
 
-from auglm.formula.arrays import Predictor
+from auglm.formula.arrays import FormulaArrays
 from auglm.messages import listing
 from auglm.terms.coefficient_priors import CoefficientPrior
-from auglm.terms.span import Span, null_space
+from auglm.terms.span import Span
 
 _COLLINEAR = "the columns of {} are collinear, so the data cannot tell these coefficients apart"
 _SEPARATED = "the data do not bound {} (separation, or a cell with no events): the fit improves without end"
@@ -17,7 +17,7 @@ class IdentificationWarning(UserWarning):
 
 
 def identification_notes(
-    design: Predictor, span: Span, prior: CoefficientPrior, escapes: list[np.ndarray], prefix: str
+    design: FormulaArrays, span: Span, prior: CoefficientPrior, escapes: list[np.ndarray], prefix: str
 ) -> list[str]:
     """Say where the prior alone keeps the posterior proper, and refuse a flat prior there."""
     flat = [j for columns, other in prior.others if other.name == "Flat" for j in columns]
@@ -30,7 +30,7 @@ def identification_notes(
 
 def _unidentified(X: np.ndarray, span: Span, escapes: list[np.ndarray], labels: np.ndarray) -> list[str]:
     found = []
-    null = null_space(span.root, span.scales)
+    null = span.null
     if len(null):
         found.append(_COLLINEAR.format(listing(labels[np.abs(null).max(axis=0) > 1e-6])))
     if escapes:

@@ -17,8 +17,6 @@ class Run:
     seconds: dict[str, float]
     """Wall time under "compile", "warmup" and "sampling"."""
     transitions_per_draw: int = 1
-    converged: bool = field(default=False, kw_only=True)
-    """True if the sampler has itself shown, with room to spare, that the chains pass the convergence checks."""
     stats: dict[str, np.ndarray] = field(default_factory=dict)
     """Per-draw statistics, shaped (chain, draw). NUTS gives "diverging"."""
     latent: dict[str, np.ndarray] = field(default_factory=dict)

@@ -1,35 +1,43 @@
-"""Coefficients to start from, and a basis in which they are well conditioned."""
+"""Coefficients to start from."""
 
 import numpy as np
 
-from auglm.formula.arrays import Predictor
-from auglm.specification.specification import Component, Specification
-from auglm.terms.coefficient_priors import gaussian_root
+from auglm.specification.specification import Predictor, Specification
+from auglm.terms.gaussian import AnyGaussian, DenseGaussian, GroupedGaussian
 
 
-def known_offset(design: Predictor, component: Component) -> np.ndarray:
-    """The offset, plus what the means of any known group effects add."""
-    terms = zip(design.groups, component.group_priors, strict=True)
-    return design.offset + sum(t.Z @ gaussian_root(prior.known, len(t.columns))[0] for t, prior in terms if prior.known)
+def known_offset(offset: np.ndarray, gaussians: list[AnyGaussian]) -> np.ndarray:
+    """A formula's offset, plus what the means of any known group effects add."""
+    return offset + sum(g.Z @ g.mean for g in gaussians if isinstance(g, GroupedGaussian) and g.mean is not None)
 
 
-def starting_coefficients(specification: Specification, component: Component) -> np.ndarray:
-    """Those that come nearest to a constant predictor at the default prior's centre, inside the link's bounds."""
-    design, span = component.predictor(specification.rows), component.span
-    offset = known_offset(design, component)
-    beta = span.nearest_constant()[0] * (component.prior.centre - np.mean(offset - design.offset))
-    if component.parameter or not specification.family.is_bounded:
-        return beta
+def starting_coefficients(
+    specification: Specification, predictor: Predictor, gaussian: DenseGaussian, offset: np.ndarray
+) -> np.ndarray:
+    """Those that come nearest to a constant predictor at the parameter's centre. `offset` is the known offset."""
+    known = np.mean(offset - predictor.design(specification.rows).offset)
+    beta = gaussian.level * (predictor.parameter.centre - known)
+    if predictor.parameter.is_main and specification.family.is_bounded:
+        return inside_bounds(specification, gaussian.X, offset, beta, np.arange(len(beta)))[0]
+    return beta
+
+
+def inside_bounds(
+    specification: Specification, X: np.ndarray, offset: np.ndarray, beta: np.ndarray, free: np.ndarray
+) -> tuple[np.ndarray, float]:
+    """beta, with its `free` entries moved if need be so that every row is within the link's range; and the margin."""
     counted, (lower, upper) = specification.outcome.trials > 0, specification.family.bounds
-    X, offset = design.X[counted], offset[counted]
+    X, offset, beta = X[counted], offset[counted], beta.copy()
     eta = offset + X @ beta
-    if lower < eta.min() and eta.max() < upper:
-        return beta
-    ceiling = min(upper, 2 * np.abs(eta).max() + component.size)
-    return furthest_inside(X / span.scales, offset, lower, ceiling) / span.scales
+    if eta.min() <= lower or eta.max() >= upper:
+        scales = np.linalg.norm(X[:, free], axis=0) + 1e-300
+        ceiling = min(upper, 2 * np.abs(eta).max() + specification.predictors[0].size)
+        beta[free] += _furthest_inside(X[:, free] / scales, eta, lower, ceiling) / scales
+        eta = offset + X @ beta
+    return beta, float(min(eta.min() - lower, upper - eta.max()))
 
 
-def furthest_inside(X: np.ndarray, offset: np.ndarray, lower: float, upper: float) -> np.ndarray:
+def _furthest_inside(X: np.ndarray, offset: np.ndarray, lower: float, upper: float) -> np.ndarray:
     """Maximise the margin by which offset + X beta stays between the bounds."""
     from scipy.optimize import linprog
 
@@ -43,13 +51,3 @@ def furthest_inside(X: np.ndarray, offset: np.ndarray, lower: float, upper: floa
             "Add an intercept, or use the family's default link."
         )
     return best.x[:-1]
-
-
-def conditioning_root(specification: Specification, component: Component) -> np.ndarray:
-    """An upper triangular R with R'R roughly the coefficients' posterior precision, however the columns are scaled."""
-    prior, span = component.prior, component.span
-    p = len(span.scales)
-    # Other priors also bound what collinear columns leave open. For those of no known width, any width will do.
-    floor = np.diag(1e-6 * span.scales / component.size)[[j for columns, _ in prior.others for j in columns]]
-    data = span.root * np.sqrt(len(specification.rows)) / component.size
-    return np.linalg.qr(np.vstack([data, prior.root, prior.student_rows[:, :p], floor]), mode="r")

@@ -1,22 +1,16 @@
 """The joint prior on one predictor's coefficients: what the user named, and weak defaults for the rest."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
-from auglm.formula.arrays import INTERCEPT, Predictor
+from auglm.formula.arrays import INTERCEPT, FormulaArrays
 from auglm.priors.keys import PriorKeys
 from auglm.priors.prior import Prior
 from auglm.terms.span import Span, null_space
 
 WIDTH = 2.5
 """The default priors' sd, in units of the size of the linear predictor."""
-
-STUDENT_FORMS: dict[str, Callable[..., tuple]] = {
-    "StudentT": lambda nu, mu, sigma: (nu, mu, sigma),
-    "Cauchy": lambda alpha, beta: (1.0, alpha, beta),
-}
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,17 +32,6 @@ class CoefficientPrior:
     slope_sd: float
     """By default, the sd of a slope on an orthogonal column with unit sd."""
 
-    @property
-    def student_rows(self) -> np.ndarray:
-        """[r | shift | nu] for each StudentT or Cauchy coefficient: r @ beta - shift is a standard t."""
-        p = self.root.shape[1]
-        rows = [np.empty((0, p + 2))]
-        for columns, prior in self.others:
-            if prior.name in STUDENT_FORMS:
-                nu, mu, sigma = np.broadcast_arrays(*STUDENT_FORMS[prior.name](**prior.parameters), columns)[:3]
-                rows.append(np.column_stack([np.eye(p)[columns] / sigma[:, None], mu / sigma, nu]))
-        return np.vstack(rows)
-
 
 def gaussian_root(prior: Prior, size: int) -> tuple[np.ndarray, np.ndarray]:
     """(mean, R) of a Normal or MvNormal prior on `size` numbers, where R (x - mean) ~ N(0, I)."""
@@ -65,7 +48,12 @@ def is_gaussian(prior: Prior) -> bool:
 
 
 def resolve_coefficients(
-    design: Predictor, span: Span, keys: PriorKeys, prefixes: tuple[str, ...], centre: tuple[float, float], size: float
+    design: FormulaArrays,
+    span: Span,
+    keys: PriorKeys,
+    prefixes: tuple[str, ...],
+    centre: tuple[float, float],
+    size: float,
 ) -> CoefficientPrior:
     """`prefixes` are the ways in which a key may address this predictor, the most specific last."""
     p = len(design.columns)

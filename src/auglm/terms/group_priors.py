@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from auglm.formula.arrays import GroupTerm
+from auglm.formula.arrays import GroupArrays
 from auglm.priors.keys import PriorKeys
 from auglm.priors.prior import Prior
 from auglm.terms.coefficient_priors import is_gaussian
@@ -28,11 +28,11 @@ class GroupPrior:
     intercept and a calendar year are. The fields above are then for the effects on the orthogonal columns
     `Z @ basis`, and the model's own effects are `basis` times those."""
 
-    def columns(self, term: GroupTerm) -> np.ndarray:
+    def columns(self, term: GroupArrays) -> np.ndarray:
         """The columns whose effects the priors describe."""
         return term.Z if self.basis is None else term.Z @ self.basis
 
-    def own_scales(self, term: GroupTerm, sd: Any, cor: Any) -> tuple[Any, Any]:
+    def own_scales(self, term: GroupArrays, sd: Any, cor: Any) -> tuple[Any, Any]:
         """The sds and correlations of the model's own effects, from arrays or tensors of those that have the priors."""
         if (B := self.basis) is None:
             return sd, cor
@@ -46,13 +46,13 @@ class GroupPrior:
         return own_sd, own(a, c) / (own_sd[..., a] * own_sd[..., c])
 
 
-def correlated_pairs(term: GroupTerm) -> list[tuple[int, int]]:
+def correlated_pairs(term: GroupArrays) -> list[tuple[int, int]]:
     """The pairs of columns that share a block, in the order of the term's `cor` variable."""
     blocks = [range(end - k, end) for k, end in zip(term.blocks, accumulate(term.blocks), strict=True)]
     return [(a, c) for block in blocks for c in block for a in range(block.start, c)]
 
 
-def _orthogonal_basis(term: GroupTerm) -> np.ndarray | None:
+def _orthogonal_basis(term: GroupArrays) -> np.ndarray | None:
     """Gram-Schmidt within each block in which earlier columns explain over nine tenths of a later one."""
     basis = np.eye(len(term.columns))
     for k, end in zip(term.blocks, accumulate(term.blocks), strict=True):
@@ -70,7 +70,7 @@ def _units(Z: np.ndarray, size: float) -> np.ndarray:
 
 
 def resolve_group(
-    term: GroupTerm, names: list[str], keys: PriorKeys, prefixes: tuple[str, ...], size: float
+    term: GroupArrays, names: list[str], keys: PriorKeys, prefixes: tuple[str, ...], size: float
 ) -> GroupPrior:
     """`names` and `prefixes` are the ways in which a key may address this term, the most specific last."""
 

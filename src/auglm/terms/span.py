@@ -1,6 +1,7 @@
 """The geometry of a design matrix, found in one stable pass over its rows."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -33,6 +34,12 @@ class Span:
         """Nearly a square root of X'X/n."""
         return np.vstack([self.means, self.centred])
 
+    @cached_property
+    def null(self) -> np.ndarray:
+        """The directions, in scaled coefficients, that move no row."""
+        return null_space(self.root, self.scales)
+
+    @cached_property
     def nearest_constant(self) -> tuple[np.ndarray, float]:
         """The coefficients that come nearest to a column of ones, and the root mean square by which they miss."""
         ones = np.eye(len(self.root), 1)[:, 0]

@@ -37,7 +37,7 @@ _GRID = np.multiply.outer([-1, 1], np.geomspace(0.01, 30, 60)).ravel()
 _SCALES = [sign * size for size in (1, math.sqrt(2), 2) for sign in (1, -1)]
 
 
-class Likelihood(NamedTuple):
+class Observed(NamedTuple):
     """An observed variable in the compiled samplers' terms. Each part is a function of the value variables."""
 
     rv: Tensor
@@ -45,14 +45,14 @@ class Likelihood(NamedTuple):
     predictor: Tensor
     y: Tensor
     trials: Tensor
-    auxiliary: Tensor
-    """log sigma or log phi, or zero."""
+    dispersion: Tensor | None
+    """log sigma or log phi."""
     accurate_within: float = np.inf
     """Beyond this predictor, the way in which models usually write this link loses its digits."""
 
 
-def read_likelihood(model: pm.Model, rv: Tensor) -> Likelihood:
-    op, one, zero = rv.owner.op, pt.constant(1.0), pt.constant(0.0)
+def read_likelihood(model: pm.Model, rv: Tensor) -> Observed:
+    op, one = rv.owner.op, pt.constant(1.0)
     known = (laws.NormalRV, laws.LogNormalRV, laws.BernoulliRV, laws.BinomialRV, laws.NegBinomialRV, LinkedBinomialRV)
     if not isinstance(op, known):
         raise Refusal(
@@ -64,20 +64,20 @@ def read_likelihood(model: pm.Model, rv: Tensor) -> Likelihood:
         raise Refusal(f"the likelihood of {rv.name} is itself random, as with a minibatch")
     if isinstance(op, laws.NormalRV | laws.LogNormalRV):
         family = get_family("lognormal" if isinstance(op, laws.LogNormalRV) else "gaussian")
-        return Likelihood(rv, family, parameters[0], y, one, pt.log(parameters[1]))
+        return Observed(rv, family, parameters[0], y, one, pt.log(parameters[1]))
     if isinstance(op, LinkedBinomialRV):
-        return Likelihood(rv, get_family("binomial", op.link.name), parameters[1], y, parameters[0], zero)
+        return Observed(rv, get_family("binomial", op.link.name), parameters[1], y, parameters[0], None)
 
     link, predictor = _under_link(parameters[-1])
     if isinstance(op, laws.NegBinomialRV):
         if link != "logit":
             raise Refusal(f"the mean of {rv.name} is not exp of a predictor, nor is its p the inverse logit of one")
         log_phi = pt.log(parameters[0])
-        return Likelihood(rv, get_family("negative_binomial"), log_phi - _undo_logs(predictor), y, one, log_phi, 25)
+        return Observed(rv, get_family("negative_binomial"), log_phi - _undo_logs(predictor), y, one, log_phi, 25)
     if not link:
         raise Refusal(f"the link of {rv.name} is neither logit nor probit")
     trials = parameters[0] if isinstance(op, laws.BinomialRV) else one
-    return Likelihood(rv, get_family("binomial", link), predictor, y, trials, zero, 5 if link == "probit" else 15)
+    return Observed(rv, get_family("binomial", link), predictor, y, trials, None, 5 if link == "probit" else 15)
 
 
 def distribution_name(rv: Tensor) -> str:

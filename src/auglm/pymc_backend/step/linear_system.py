@@ -4,11 +4,11 @@ import numpy as np
 
 from auglm.families.base import Outcome
 from auglm.families.links import Tensor
+from auglm.priors.density import as_rows
 from auglm.pymc_backend.step.graphs import Expression, Values
 from auglm.pymc_backend.step.linearity import slopes_of
+from auglm.pymc_backend.step.regressor import Probe, Regressor
 from auglm.pymc_backend.step.selection import Regression
-from auglm.pymc_backend.step.term import Probe, Term
-from auglm.sampling.core.scalar_priors import table
 from auglm.sampling.core.system import Coefficients, Effects, System
 
 _PROBE = 2.0**100  # a column this large leaves the offset below its last digit, so their difference is exact
@@ -22,12 +22,12 @@ class LinearSystem:
         likelihood, priors = regression
         own = [prior.value for prior in priors]
         changing, slopes = set(value_variables) - set(own), slopes_of(likelihood.predictor, own)
-        self.family = likelihood.family
-        self.terms = [Term(prior, slopes.get(prior.value, set()), changing) for prior in priors]
+        self.family, self.predictors = likelihood.family, 1 + (likelihood.dispersion is not None)
+        self.terms = [Regressor(prior, slopes.get(prior.value, set()), changing) for prior in priors]
         self.predictor = Expression([likelihood.predictor], changing)
         self.response = Expression([likelihood.y, likelihood.trials], changing)
-        self.auxiliary = Expression([likelihood.auxiliary], changing)
-        self.expressions = [self.predictor, self.response, self.auxiliary]
+        self.dispersion = Expression([likelihood.dispersion] * (self.predictors - 1), changing)
+        self.expressions = [self.predictor, self.response, self.dispersion]
         self.expressions += [expression for term in self.terms for expression in (term.read_mean, term.read_factor)]
         self.gram_varies = any([self.response.watched, *(t.watched | t.read_factor.watched for t in self.terms)])
 
@@ -43,7 +43,7 @@ class LinearSystem:
             term.discover(self._probe(term, values), len(self.offset))
         self.terms.sort(key=lambda term: (not term.is_dense, term.name))
         self.system = self._lay_out()
-        self._read_auxiliary(values)
+        self._read_dispersion(values)
         self._fill(columns=True)
 
     def update(self, values: Values, changed: set[Tensor]) -> bool:
@@ -51,8 +51,8 @@ class LinearSystem:
         if changed & self.response.watched:
             self._read_response(values)
             self.system.y[:] = self.family.statistics(self.outcome)
-        if changed & self.auxiliary.watched:
-            self._read_auxiliary(values)
+        if changed & self.dispersion.watched:
+            self._read_dispersion(values)
         if stale_offset := bool(changed & self.predictor.watched):
             self._read_offset(values)
         stale_columns = False
@@ -80,7 +80,7 @@ class LinearSystem:
     def values_at(self, position: np.ndarray) -> dict[Tensor, np.ndarray]:
         if self.rotation is not None:
             position = np.append(position[: self.dense] @ self.rotation, position[self.dense :])
-        return {term.value: term.colour(position[own]) for term, own in zip(self.terms, self.spans, strict=True)}
+        return {term.value: term.unwhiten(position[own]) for term, own in zip(self.terms, self.spans, strict=True)}
 
     def per_row(self, array: np.ndarray) -> np.ndarray:
         return (array if array.shape == self.shape else np.broadcast_to(array, self.shape)).ravel()
@@ -89,8 +89,9 @@ class LinearSystem:
         y, trials = map(self.per_row, self.response(values))
         self.outcome = Outcome(y, trials)
 
-    def _read_auxiliary(self, values: Values) -> None:
-        self.system.offset[1:] = self.per_row(self.auxiliary(values)[0])
+    def _read_dispersion(self, values: Values) -> None:
+        for dispersion in self.dispersion(values):
+            self.system.offset[1] = self.per_row(dispersion)
 
     def _at_zero(self, values: Values) -> dict[Tensor, np.ndarray]:
         return {**values, **{term.value: np.zeros_like(values[term.value]) for term in self.terms}}
@@ -98,7 +99,7 @@ class LinearSystem:
     def _read_offset(self, values: Values) -> None:
         self.offset = self.per_row(self.predictor(self._at_zero(values))[0])
 
-    def _probe(self, term: Term, values: Values) -> Probe:
+    def _probe(self, term: Regressor, values: Values) -> Probe:
         at = self._at_zero(values)
 
         def probe(entries: np.ndarray) -> np.ndarray:
@@ -123,17 +124,17 @@ class LinearSystem:
         return System(
             family=self.family,
             y=np.ascontiguousarray(self.family.statistics(self.outcome)),
-            offset=np.zeros((1 + bool(self.family.auxiliary), n)),
+            offset=np.zeros((self.predictors, n)),
             values=np.empty((row, n)),
             codes=np.array([np.maximum(codes, 0) for _, codes in factors], np.uint32).reshape(len(factors), n),
             levels=tuple(levels for levels, _ in factors),
             coefficients=(Coefficients(0, 0, 0, np.eye(p, p + 1), np.empty((0, p + 2))),),
             effects=tuple(effects),
-            auxiliary_prior=table([]),
-            theta_priors=table([]),
-            conjugate=False,
+            scheme=self.family.scheme,
+            theta_priors=as_rows([]),
+            constant=(False,) * self.predictors,
             start=np.zeros(ends[-1]),
-            sizes=(1.0, 1.0),
+            sizes=(1.0,) * self.predictors,
         )
 
     def _fill(self, columns: bool) -> None:
@@ -152,7 +153,7 @@ class LinearSystem:
         return max(self.outcome.trials.max(), np.exp(2 * np.abs(self.system.offset[1:]).max(initial=0)))
 
 
-def _factor_of(term: Term, factors: list[tuple[int, np.ndarray]]) -> int:
+def _factor_of(term: Regressor, factors: list[tuple[int, np.ndarray]]) -> int:
     """A factor whose codes agree with the term's wherever both use a level. The term then shares those codes."""
     for factor, (levels, codes) in enumerate(factors):
         if levels == len(term.index) and ((codes == term.codes) | (codes < 0) | (term.codes < 0)).all():

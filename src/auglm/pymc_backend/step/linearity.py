@@ -18,7 +18,7 @@ from auglm.families.links import Tensor
 from auglm.pymc_backend.step.graphs import Refusal, scalar_op, used_by, value_inputs
 from auglm.pymc_backend.step.likelihoods import MOVES
 
-type Slopes = dict[Tensor, set[Tensor]]
+type Dependencies = dict[Tensor, set[Tensor]]
 """For each variable that a quantity is linear in, the inputs on which its columns of the design depend."""
 
 _SUMS = (scalar.Add, scalar.Sub, scalar.Neg, scalar.Identity, basic.Join, basic.MakeVector)
@@ -27,7 +27,7 @@ _IN_FIRST = (*MOVES, scalar.TrueDiv, math.Sum, basic.Split, basic.ExtractDiag, e
 _INCREMENTS = (subtensor.IncSubtensor, subtensor.AdvancedIncSubtensor)
 
 
-def slopes_of(predictor: Tensor, variables: list[Tensor]) -> Slopes:
+def slopes_of(predictor: Tensor, variables: list[Tensor]) -> Dependencies:
     """Raises a `Refusal` unless the predictor is linear in all of `variables` together."""
     return _follow([predictor], {variable: {variable: set()} for variable in variables}, {})[0]
 
@@ -48,7 +48,9 @@ def _summands(node: Apply, varying: list[Tensor]) -> list[Tensor]:
     return node.inputs[:1] * (running_sum or widening or isinstance(op, _IN_FIRST))
 
 
-def _follow(outputs: list[Tensor], found: dict[Tensor, Slopes], outer: Mapping[Tensor, set]) -> list[Slopes]:
+def _follow(
+    outputs: list[Tensor], found: dict[Tensor, Dependencies], outer: Mapping[Tensor, set]
+) -> list[Dependencies]:
     """`outer` says what the inputs of an inner graph stand for."""
 
     def inputs_behind(variables: list[Tensor]) -> set[Tensor]:
@@ -70,7 +72,7 @@ def _follow(outputs: list[Tensor], found: dict[Tensor, Slopes], outer: Mapping[T
         if any(found.get(x) for x in fixed):
             raise Refusal(f"the predictor is not linear in it, because of {scalar_op(node) or node.op}")
         scaling = inputs_behind(fixed)
-        slopes: Slopes = {}
+        slopes: Dependencies = {}
         for x in varying:
             for variable, inputs in found[x].items():
                 slopes[variable] = slopes.get(variable, scaling) | inputs

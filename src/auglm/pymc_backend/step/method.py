@@ -12,9 +12,9 @@ from pymc.util import get_value_vars_from_user_vars
 
 from auglm.families.links import Tensor
 from auglm.pymc_backend.graphs import Point
-from auglm.pymc_backend.step.conditional import Conditional
 from auglm.pymc_backend.step.graphs import Refusal, density_users
 from auglm.pymc_backend.step.raw import Conversion, raw_view
+from auglm.pymc_backend.step.regression_update import RegressionUpdate
 from auglm.pymc_backend.step.selection import select
 from auglm.pymc_backend.step.whole_model import WholeModel, stands_alone
 
@@ -69,7 +69,7 @@ class AugmentedGibbs(BlockedStep):
         view, point = raw_view(model), model.initial_point(random_seed=0)
         users = density_users(view)
 
-        self._parts: list[WholeModel | Conditional] = []
+        self._parts: list[WholeModel | RegressionUpdate] = []
         if stands_alone(model, wanted, users):
             self._parts.append(WholeModel(model, point))
             wanted = [value for value in wanted if value not in self._parts[0].vars]
@@ -79,7 +79,7 @@ class AugmentedGibbs(BlockedStep):
         read = [] if self._parts else model.free_RVs  # the whole model's update converts its own draws
         self._to_raw, self._from_raw = (Conversion(model, read, to_raw, many=False) for to_raw in (True, False))
         with _explained():
-            self._parts += [Conditional(view, regression, self._to_raw(point)) for regression in regressions]
+            self._parts += [RegressionUpdate(view, regression, self._to_raw(point)) for regression in regressions]
         self.vars = [value for part in self._parts for value in part.vars]
         self.var_names = [value.name for value in self.vars]
         self.setup_chain(np.random.default_rng(rng), tune=1000, draws=0)

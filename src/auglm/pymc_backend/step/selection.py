@@ -13,7 +13,7 @@ from auglm.pymc_backend.effects import RawEffectsRV
 from auglm.pymc_backend.graphs import Point
 from auglm.pymc_backend.priors import Conditioned, JointPriorRV
 from auglm.pymc_backend.step.graphs import Refusal, in_values, used_by
-from auglm.pymc_backend.step.likelihoods import Likelihood, distribution_name, read_likelihood
+from auglm.pymc_backend.step.likelihoods import Observed, distribution_name, read_likelihood
 from auglm.pymc_backend.step.linearity import slopes_of
 
 
@@ -31,7 +31,7 @@ class GaussianPrior(NamedTuple):
 class Regression(NamedTuple):
     """A likelihood whose predictor is linear in these variables, which nothing else in the model uses."""
 
-    likelihood: Likelihood
+    likelihood: Observed
     priors: list[GaussianPrior]
 
 
@@ -52,7 +52,7 @@ def select(
             if observed not in found:
                 found[observed] = Regression(read_likelihood(model, observed), [])
             likelihood, priors = found[observed]
-            if value in used_by([likelihood.trials, likelihood.auxiliary]):
+            if value in used_by(x for x in (likelihood.trials, likelihood.dispersion) if x is not None):
                 raise Refusal(f"it enters the scale, dispersion or trials of {observed.name}")
             slopes_of(likelihood.predictor, [value, *(other.value for other in priors)])
             priors.append(prior)

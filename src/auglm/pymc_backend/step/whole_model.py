@@ -7,13 +7,13 @@ import pymc as pm
 
 from auglm.families.links import Tensor
 from auglm.numerics.blas import single_threaded_blas
-from auglm.plan import prior_out_of_reach
 from auglm.pymc_backend.graphs import Point
 from auglm.pymc_backend.step.coordinates import Coordinates
 from auglm.sampling.core.pack import pack
 from auglm.sampling.sampler import Chain, Sampler
 from auglm.sampling.threads import Threads
-from auglm.sampling.tuning.warm_up import warm_up
+from auglm.sampling.tuning.modes import find_modes
+from auglm.sampling.tuning.warm_up import start_chains, warm_up
 
 _BATCH_COST = 1e8
 _LONGEST_BATCH = 250
@@ -23,7 +23,7 @@ _STATE = ("entropy", "tune", "ahead", "used", "length")
 def stands_alone(model: pm.Model, wanted: list[Tensor], users: dict[Tensor, list[Tensor]]) -> bool:
     """Whether all that `to_pymc()` made is wanted, is as it was built, and is used by no density added since."""
     origin = getattr(model, "auglm_origin", None)
-    if not origin or not origin.specification.family.scheme or prior_out_of_reach(origin.specification):
+    if not origin or not origin.specification.family.scheme or origin.specification.priors_for_nuts:
         return False
     own = {*origin.free, origin.observed}
     return origin.is_intact(model) and all(
@@ -40,9 +40,10 @@ class WholeModel:
 
     def __init__(self, model: pm.Model, point: Point) -> None:
         specification = model.auglm_origin.specification
-        self.scheme = specification.family.scheme
         self.vars = [model.rvs_to_values[rv] for rv in model.auglm_origin.free]
-        self.coordinates = Coordinates(model, pack(specification, self.scheme))
+        self.coordinates = Coordinates(model, pack(specification, specification.family.scheme))
+        self.sampler = Sampler(self.coordinates.system)
+        self.modes = find_modes(self.sampler)
         self.begin_chain(np.random.default_rng(0), tune=0)
         self._start(point)
         self._draw_ahead(1)  # compiles before any process is forked
@@ -54,7 +55,7 @@ class WholeModel:
         self.used = self.length = 0
 
     def state(self) -> dict[str, Any]:
-        """The tuned sampler is left out, as it holds the data. The same warm-up gives it back."""
+        """The tuning is left out, as it is as large as the data. The same warm-up gives it back."""
         state = {name: getattr(self, name) for name in _STATE}
         if self.chain:
             state |= {"first_point": self.first_point, "rng": self.chain.rng.state, "position": self.chain.position}
@@ -73,23 +74,22 @@ class WholeModel:
         elif any((point[name] != draws[self.used - 1]).any() for name, draws in self.ahead.items()):
             self.chain.position[:], self.length = self.coordinates.position(point), 0
         if self.used >= self.length:
-            cost = self.sampler.cost * self.sampler.repeats
+            cost = self.sampler.cost(self.tuning)
             self._draw_ahead(min(_LONGEST_BATCH, 2 * self.length + 1, int(_BATCH_COST / cost) + 1))
         self.used += 1
         return {name: np.array(draws[self.used - 1]) for name, draws in self.ahead.items()}
 
     @single_threaded_blas()
     def _start(self, point: Point) -> None:
-        self.sampler = Sampler(self.coordinates.system, self.scheme)
-        (self.chain,) = self.sampler.start([np.random.SeedSequence(self.entropy)])
+        (self.chain,) = start_chains(self.sampler, self.modes[0], [np.random.SeedSequence(self.entropy)])
         self.first_point = {name: np.array(value) for name, value in point.items()}
         self.chain.position[:] = self.coordinates.position(point)
         with Threads(cores=1, progressbar=False) as threads:
-            warm_up(self.sampler, [self.chain], self.tune, threads)
+            self.tuning = warm_up(self.sampler, self.modes, [self.chain], self.tune, threads)
 
     @single_threaded_blas()
     def _draw_ahead(self, length: int) -> None:
         assert self.chain
         positions = np.empty((length, len(self.chain.position)))
-        self.sampler.advance(self.chain, positions, stop=np.zeros(1, bool))
+        self.sampler.advance(self.chain, self.tuning, positions, stop=np.zeros(1, bool))
         self.ahead, self.used, self.length = self.coordinates.points(positions), 0, length

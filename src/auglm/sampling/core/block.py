@@ -1,6 +1,8 @@
 """What the two kinds of block have in common. A sampler updates its blocks in turn; most models have just one."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -8,17 +10,23 @@ import numpy as np
 
 from auglm.numerics.variates import Rng
 from auglm.sampling.core.columns import TILE, gram, predict
-from auglm.sampling.core.gaussian import Core, Rows
-from auglm.sampling.core.heavy_tails import find_leaps
+from auglm.sampling.core.gaussian import Core, Data, whiten
 from auglm.sampling.core.layout import Layout
 from auglm.sampling.core.metropolis import Proposal
-from auglm.sampling.core.proposal import ProposalTuning
-from auglm.sampling.core.student import LEAP, Tails
+from auglm.sampling.core.student import Tails
 from auglm.sampling.core.system import System
 from auglm.sampling.core.trace import Trace
 
 
-class Visit(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class BlockTuning:
+    """What warm-up has learnt for one block. Chains work on copies."""
+
+    proposal: Proposal
+    tails: Tails | None
+
+
+class Workspace(NamedTuple):
     """One chain's working arrays for one block."""
 
     run: Callable[[], int]
@@ -29,47 +37,55 @@ class Visit(NamedTuple):
     state: Any
 
 
-class Block:
-    def __init__(self, system: System, layout: Layout, offset: np.ndarray) -> None:
-        self.system, self.layout, self.offset = system, layout, offset
-        self.proposal = ProposalTuning.random_walk(len(layout.theta_index))
-        self.leaps, self.stretches = np.empty(0, LEAP), np.empty((0, 2, len(layout.priors.gaussian) + 1))
+class Block(ABC):
+    def __init__(self, system: System, layout: Layout) -> None:
+        self.system, self.layout = system, layout
 
-    def open(self, rng: Rng, trace: Trace, rate: float) -> Visit:
-        raise NotImplementedError
+    @abstractmethod
+    def open(self, rng: Rng, trace: Trace, tuning: Any, rate: float) -> Workspace:
+        """Step sizes adapt at `rate`."""
 
-    @property
-    def cost(self) -> float:
+    @abstractmethod
+    def cost(self, tuning: Any) -> float:
         """Of one transition, roughly in multiplications."""
-        raise NotImplementedError
 
-    @property
-    def is_cheap(self) -> bool:
-        """Whether updating b costs about as little as a move in theta."""
-        return self.system.conjugate
+    @abstractmethod
+    def whitened(self, approximation: Any, position: np.ndarray) -> Whitened:
+        """With the other blocks as they are in `position`."""
 
-    def learn(self, visits: list[Visit]) -> None:
-        """Pool what the chains learnt about step sizes in a window of warm-up."""
-        if len(self.layout.theta_index):
-            jumps, tried = np.sum([visit.state.tally for visit in visits], axis=0)
-            rest_is_cheap = self.is_cheap and not len(self.layout.rest.table)
-            self.proposal = self.proposal.learn([visit.proposal for visit in visits], jumps, tried, rest_is_cheap)
-        if tails := (last := visits[-1]).tails:
-            self.leaps = find_leaps(self.system, self.layout, last.core, last.state.theta, tails.weights)
-
-    def new_tails(self) -> Tails | None:
-        count = len(self.layout.priors.student)
-        return Tails(np.ones(count), np.ones(count), self.leaps, self.stretches) if count else None
-
-    def rows_given(self, position: np.ndarray) -> tuple[Rows, Callable[[], None]]:
-        """The rows, and a call that puts the other blocks' current terms into their offset."""
-        rest, n = self.layout.rest, self.offset.shape[1]
-        if not len(rest.table):
-            return Rows(self.system.y, self.offset, self.layout.W), lambda: None
-        offset = np.empty_like(self.offset)
-        return Rows(self.system.y, offset, self.layout.W), partial(predict, rest, position, self.offset, 0, n, offset)
+    def data_given(self, position: np.ndarray) -> tuple[Data, Callable[[], None]]:
+        """The data, and a call that puts the other blocks' current terms into their offset."""
+        system, layout = self.system, self.layout
+        if layout.is_alone:
+            return Data(system.y, system.offset, layout.W), lambda: None
+        offset, n = np.empty_like(system.offset), system.y.shape[1]
+        return Data(system.y, offset, layout.W), partial(predict, layout.rest, position, system.offset, 0, n, offset)
 
     def gram(self, omega: np.ndarray) -> np.ndarray:
         A = np.empty(self.layout.pattern.entries)
         gram(self.layout.W, omega, self.layout.pattern, np.empty(TILE), A)
         return A
+
+
+class Whitened(ABC):
+    """A block's coordinates (theta, u), where b = L⁻ᵀ(c + u), for Python to move in."""
+
+    def __init__(self, layout: Layout, core: Core, position: np.ndarray) -> None:
+        self.layout, self.core, self.given = layout, core, layout.new_conditional()
+        self.b = position[layout.b_index]
+        self.log_marginal(position[layout.theta_index])
+
+    @abstractmethod
+    def log_marginal(self, theta: np.ndarray) -> float:
+        """Move to this theta, and return its log-density with b integrated out of the Gaussian core."""
+
+    @abstractmethod
+    def log_density(self, u: np.ndarray) -> float:
+        """Move to this u, and return the true log-density of (theta, u)."""
+
+    def u_of(self, position: np.ndarray) -> np.ndarray:
+        whiten(self.core.pattern, self.given.L, self.given.c, position[self.layout.b_index], u := np.empty_like(self.b))
+        return u
+
+    def write(self, position: np.ndarray) -> None:
+        position[self.layout.b_index], position[self.layout.theta_index] = self.b, self.given.theta

@@ -8,14 +8,14 @@ from typing import NamedTuple
 import numpy as np
 
 from auglm.numerics.cholesky import Pattern, spacing
-from auglm.numerics.jit import entry, kernel
+from auglm.numerics.jit import entry, kernel, record
 from auglm.numerics.vectors import add_scaled, dot, set_scaled
 
 TILE = 2048
 """Rows are handled this many at a time, so that they stay in the processor's cache between passes."""
 _GRAM_TILE = 512  # every pair of columns is a pass
 
-COLUMN = np.dtype([(name, np.uint32) for name in ("values", "predictor", "factor", "first", "stride")])
+COLUMN = record(values=np.uint32, predictor=np.uint32, factor=np.uint32, first=np.uint32, stride=np.uint32)
 """In row i, a column multiplies b[first + stride * codes[factor, i]]. A coefficient's column has stride 0."""
 
 
@@ -23,7 +23,7 @@ class Columns(NamedTuple):
     values: np.ndarray
     codes: np.ndarray
     table: np.ndarray
-    """One `COLUMN` each, in the order of b. A predictor's coefficients are adjacent, here, in `values` and in b."""
+    """One `COLUMN` each, in the order of b. A term's coefficients are adjacent, here, in `values` and in b."""
 
 
 @entry
@@ -39,7 +39,11 @@ def predict(W: Columns, b: np.ndarray, offset: np.ndarray, first: int, size: int
             level = W.codes[column.factor, first:]
             for i in range(size):
                 out[i] += x[i] * b[at + stride * level[i]]
-        elif j + 3 < len(W.table) and W.table[j + 3].predictor == column.predictor:
+        elif (
+            j + 3 < len(W.table)
+            and W.table[j + 3].predictor == column.predictor
+            and W.table[j + 3].values == column.values + 3
+        ):
             # Four adjacent columns at once keep four reads from memory under way.
             v, b0, b1, b2, b3 = column.values, b[at], b[at + 1], b[at + 2], b[at + 3]
             x1, x2, x3 = W.values[v + 1, first:], W.values[v + 2, first:], W.values[v + 3, first:]

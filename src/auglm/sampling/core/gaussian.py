@@ -1,45 +1,62 @@
-"""The Gaussian core that every sampler shares.
+"""The Gaussian conditional that every sampler shares.
 
-Let row i contribute kappa_i eta_i - omega_i eta_i²/2, with eta = offset + W b. With A = W'ΩW and
-h = W'(kappa - Ω offset), b given theta is Gaussian with precision Q = A + prior precision. One factor Q = L L' and
-c = L⁻¹(h + prior linear term) give both a draw, b = L⁻ᵀ(c + u) for standard normal u, and the density of theta with
-b integrated out.
+The predictor is eta = offset + W b, where b stacks the group effects γ and the coefficients β, and W = [Z X]. Let row i
+contribute kappa_i eta_i - omega_i eta_i²/2 to the log-density, and let b have the prior N(b0, P0⁻¹) given theta. Then
+
+    b | theta ~ N(V (P0 b0 + h), V),  where V⁻¹ = P0 + A,  A = W'ΩW  and  h = W'(kappa - Ω offset).
+
+V is never formed. With the Cholesky factor V⁻¹ = L L' and c = L⁻¹(P0 b0 + h), a draw is b = L⁻ᵀ(c + u) for standard
+normal u, and the same L and c give the density of theta with b integrated out (Rue and Held, 2005).
 """
 
 from typing import NamedTuple
 
 import numpy as np
 
-from auglm.numerics.cholesky import Pattern, factorise, solve, solve_transposed, spacing
-from auglm.numerics.jit import entry, inline, section
-from auglm.numerics.vectors import dot, set_scaled
+from auglm.numerics.cholesky import Pattern, factorise, multiply_transposed, solve, solve_transposed, spacing
+from auglm.numerics.jit import entry, kernel, section
+from auglm.numerics.vectors import add_scaled, dot, set_scaled
+from auglm.priors.density import log_density
 from auglm.sampling.core.columns import TILE, Columns, add_transposed
-from auglm.sampling.core.prior import Priors, scalar_log_prior, set_effects_precision
+from auglm.sampling.core.prior import KNOWN, Priors, set_effects_precision
 
 
-class Rows(NamedTuple):
+class Data(NamedTuple):
     y: np.ndarray
     offset: np.ndarray
     W: Columns
 
 
 class Core(NamedTuple):
+    """All that the conditional of b depends on, but for theta."""
+
     pattern: Pattern
+    """Where each entry of A and of L is stored."""
     priors: Priors
     A: np.ndarray
     h: np.ndarray
     P: np.ndarray
-    """The coefficients' prior, as [precision | linear term]."""
+    """The coefficients' part of [P0 | P0 b0]."""
+    work: np.ndarray
+    """Room for two small matrices."""
+
+
+class Conditional(NamedTuple):
+    """b | theta, for one theta."""
+
+    theta: np.ndarray
     Lambda: np.ndarray
-    """The prior precision of each block of effects, and one spare matrix to work in."""
+    """The effects' part of P0: the precision of a level's effects, for each block."""
     L: np.ndarray
     c: np.ndarray
-    of_theta: np.ndarray
-    """What `condition` last returned."""
+    log_weight: np.ndarray
+    """One number: log p(theta) + ½ log det P0 - log det L. Adding ½ c'c gives theta's density with b integrated out."""
 
 
 @entry
-def linear_term(rows: Rows, omega: np.ndarray, kappa: np.ndarray, residual: np.ndarray, h: np.ndarray) -> float:
+def linear_term(
+    W: Columns, offset: np.ndarray, omega: np.ndarray, kappa: np.ndarray, residual: np.ndarray, h: np.ndarray
+) -> float:
     """h = W' r for r = kappa - Ω offset, by way of `residual`, which is room for one tile. Returns Σ r²."""
     n, squares = kappa.shape[1], 0.0
     for j in range(len(h)):
@@ -50,30 +67,27 @@ def linear_term(rows: Rows, omega: np.ndarray, kappa: np.ndarray, residual: np.n
             r = residual[m]
             set_scaled(1.0, kappa[m, first:], r, size)
             for k in range(len(kappa)):
-                weight, offset = omega[m, k, first:], rows.offset[k, first:]
+                weight, known = omega[m, k, first:], offset[k, first:]
                 for i in range(size):
-                    r[i] -= weight[i] * offset[i]
+                    r[i] -= weight[i] * known[i]
             squares += dot(r, r, size)
-        add_transposed(rows.W, residual, first, size, h)
+        add_transposed(W, residual, first, size, h)
     return squares
 
 
-@entry
-def condition(core: Core, theta: np.ndarray, tau: float) -> float:
-    """Set L and c for this theta, with the rows' terms multiplied by tau.
-
-    Returns log p(theta) + ½ log det (prior precision) - log det L. Adding ½ c'c gives the log-density of theta
-    with b integrated out.
-    """
-    priors, pattern, L, P = core.priors, core.pattern, core.L, core.P
+@section
+def factorise_precision(core: Core, tau: float, given: Conditional) -> None:
+    """L L' = P0 + tau A, at the conditional's theta. tau is 1, or 1/sigma² for a Gaussian response."""
+    priors, pattern, L, P, theta = core.priors, core.pattern, given.L, core.P, given.theta
     set_scaled(tau, core.A, L, len(L))
     total = 0.0
     for j in range(len(theta)):
-        total += scalar_log_prior(priors.theta[j], theta[j])[0]
+        total += log_density(priors.theta[j], theta[j])[0]
     for j in range(len(priors.effects)):
-        block, Lambda = priors.effects[j], core.Lambda[j]
-        if block.theta >= 0:
-            total += block.levels * set_effects_precision(theta[block.theta :], block.k, core.Lambda[-1], Lambda)
+        block, Lambda = priors.effects[j], given.Lambda[j]
+        if block.theta != KNOWN:
+            own = theta[block.theta :]
+            total += block.levels * set_effects_precision(own, block.k, core.work[0], core.work[1], Lambda)
         for a in range(block.k):
             for c in range(a, block.k):
                 j_a, j_c, precision = block.first + a * block.levels, block.first + c * block.levels, Lambda[a, c]
@@ -84,24 +98,47 @@ def condition(core: Core, theta: np.ndarray, tau: float) -> float:
         column = pattern.trunk[len(pattern.trunk) - len(P) + a]
         for below in range(column.depth):
             L[column.start + below] += P[a, a + below]
-    core.of_theta[0] = total - factorise(pattern, L)
-    recentre(core, tau)
-    return core.of_theta[0]
+    given.log_weight[0] = total - factorise(pattern, L)
 
 
 @section
-def recentre(core: Core, tau: float) -> None:
-    """Set c after h has changed."""
-    c, p = core.c, len(core.P)
+def solve_for_mean(core: Core, tau: float, given: Conditional) -> None:
+    """c = L⁻¹(P0 b0 + tau h), so that the conditional mean is L⁻ᵀ c."""
+    c, p = given.c, len(core.P)
     set_scaled(tau, core.h, c, len(c))
     for a in range(p):
         c[len(c) - p + a] += core.P[a, p]
-    solve(core.pattern, core.L, c)
+    solve(core.pattern, given.L, c)
 
 
-@inline
-def colour(core: Core, u: np.ndarray, b: np.ndarray) -> None:
-    """b = L⁻ᵀ(c + u). `u` may be `b`."""
+@entry
+def condition(core: Core, tau: float, given: Conditional) -> None:
+    """Complete the conditional, whose theta is set."""
+    factorise_precision(core, tau, given)
+    solve_for_mean(core, tau, given)
+
+
+@kernel
+def copy_conditional(source: Conditional, target: Conditional) -> None:
+    set_scaled(1.0, source.theta, target.theta, len(source.theta))
+    set_scaled(1.0, source.L, target.L, len(source.L))
+    set_scaled(1.0, source.c, target.c, len(source.c))
+    target.log_weight[0] = source.log_weight[0]
+    for j in range(len(source.Lambda)):
+        for a in range(source.Lambda.shape[1]):
+            set_scaled(1.0, source.Lambda[j, a], target.Lambda[j, a], source.Lambda.shape[2])
+
+
+@entry
+def unwhiten(pattern: Pattern, L: np.ndarray, c: np.ndarray, u: np.ndarray, b: np.ndarray) -> None:
+    """b = L⁻ᵀ(c + u)."""
     for j in range(len(b)):
-        b[j] = core.c[j] + u[j]
-    solve_transposed(core.pattern, core.L, b)
+        b[j] = c[j] + u[j]
+    solve_transposed(pattern, L, b)
+
+
+@entry
+def whiten(pattern: Pattern, L: np.ndarray, c: np.ndarray, b: np.ndarray, u: np.ndarray) -> None:
+    """u = Lᵀ b - c."""
+    multiply_transposed(pattern, L, b, u)
+    add_scaled(-1.0, c, u, len(c))

@@ -1,5 +1,6 @@
 """Which parameters are updated together, and in what order their joint precision is factorised."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -7,11 +8,13 @@ from typing import NamedTuple
 import numpy as np
 
 from auglm.numerics.cholesky import Pattern
+from auglm.priors.density import as_rows
 from auglm.sampling.core.columns import COLUMN, Columns
-from auglm.sampling.core.gaussian import Core
-from auglm.sampling.core.prior import EFFECTS, Priors
+from auglm.sampling.core.gaussian import Conditional, Core
+from auglm.sampling.core.prior import EFFECTS, KNOWN, Priors
 from auglm.sampling.core.student import set_coefficient_prior
 from auglm.sampling.core.system import Coefficients, Effects, System
+from auglm.terms.gaussian import holders
 
 _CHEAP = 2e5  # multiplications that any factorisation may take, however few the rows
 
@@ -37,6 +40,17 @@ class Layout:
     pattern: Pattern
     priors: Priors
     Lambda: np.ndarray
+    """Filled in for the effects whose covariance is known."""
+    sigma: int | None
+    """The entry of its theta that is a conjugate model's log sigma."""
+
+    @property
+    def is_alone(self) -> bool:
+        return not len(self.rest.table)
+
+    @property
+    def b_index(self) -> np.ndarray:
+        return self.index[: self.size]
 
     @property
     def size(self) -> int:
@@ -46,10 +60,10 @@ class Layout:
     def theta_index(self) -> np.ndarray:
         return self.index[self.size :]
 
-    @property
+    @cached_property
     def sds(self) -> list[int]:
         """The entries of its theta that are the logs of group sds."""
-        return [e["theta"] + a for e in self.priors.effects if e["theta"] >= 0 for a in range(e["k"])]
+        return [e["theta"] + a for e in self.priors.effects if e["theta"] != KNOWN for a in range(e["k"])]
 
     @cached_property
     def factorising_cost(self) -> float:
@@ -59,29 +73,32 @@ class Layout:
 
     def new_core(self, A: np.ndarray, student_weight: float = 1.0) -> Core:
         gaussian, student = self.priors[:2]
-        P, (h, c) = gaussian.copy(), np.zeros((2, self.size))
+        P = gaussian.copy()
         if len(student):
             set_coefficient_prior(gaussian, student, np.full(len(student), float(student_weight)), P)
-        return Core(self.pattern, self.priors, A, h, P, self.Lambda.copy(), np.empty_like(A), c, np.zeros(1))
+        return Core(self.pattern, self.priors, A, np.zeros(self.size), P, np.empty((2, *self.Lambda.shape[1:])))
 
-    def coefficient_root(self, core: Core) -> np.ndarray:
+    def new_conditional(self) -> Conditional:
+        theta, L = np.zeros(len(self.priors.theta)), np.empty(self._entries)
+        return Conditional(theta, self.Lambda.copy(), L, np.zeros(self.size), np.zeros(1))
+
+    @cached_property
+    def _entries(self) -> int:
+        return self.pattern.entries
+
+    def coefficient_root(self, given: Conditional) -> np.ndarray:
         """The coefficients' corner of Lᵀ, which is a root of their precision with the effects integrated out."""
-        p = len(core.P)
+        p = len(self.priors.gaussian)
         root = np.zeros((p, p))
-        root[np.tri(p, dtype=bool).T] = core.L[len(core.L) - p * (p + 1) // 2 :]
+        root[np.tri(p, dtype=bool).T] = given.L[len(given.L) - p * (p + 1) // 2 :]
         root.flat[:: p + 1] = 1 / root.diagonal()
         return root
 
 
-def _holders(system: System, inner: int, outer: int) -> np.ndarray:
-    """The level of `outer` that holds each level of `inner`, if they are nested."""
-    holders = np.arange(system.levels[inner], dtype=np.uint32) * (inner == outer)
-    holders[system.codes[inner]] = system.codes[outer]
-    return holders
-
-
-def _lies_within(system: System, inner: int, outer: int) -> bool:
-    return np.array_equal(_holders(system, inner, outer)[system.codes[inner]], system.codes[outer])
+def _holders(system: System, inner: int, outer: int) -> np.ndarray | None:
+    if inner == outer:
+        return np.arange(system.levels[inner], dtype=np.uint32)
+    return holders(system.codes[inner], system.levels[inner], system.codes[outer])
 
 
 def partition(system: System, predictors: list[int]) -> list[Factors]:
@@ -91,45 +108,41 @@ def partition(system: System, predictors: list[int]) -> list[Factors]:
     for effects in system.effects:
         if effects.predictor in predictors:
             unknowns[effects.factor] = unknowns.get(effects.factor, 0) + effects.k * system.levels[effects.factor]
-    chains: list[list[int]] = []
+    nests: list[list[int]] = []
     for factor in sorted(unknowns, key=lambda f: -system.levels[f]):
-        home = next((chain for chain in chains if _lies_within(system, chain[-1], factor)), None)
+        home = next((nest for nest in nests if _holders(system, nest[-1], factor) is not None), None)
         if home is None:
-            chains.append(home := [])
+            nests.append(home := [])
         home.append(factor)
-    chains.sort(key=lambda chain: sum(map(unknowns.__getitem__, chain)))
-    if not chains:
+    nests.sort(key=lambda nest: sum(map(unknowns.__getitem__, nest)))
+    if not nests:
         return [Factors([], [])]
 
     def cost(trunk: int) -> float:
         return branches * trunk**2 / 2 + trunk**3 / 6
 
-    first = Factors(chains.pop(), [])
+    first = Factors(nests.pop(), [])
     branches = sum(unknowns[factor] for factor in first.nested)
     trunk = sum(c.size for c in system.coefficients if c.predictor in predictors)
     budget = 2 * cost(trunk) + 20 * system.y.shape[1] + _CHEAP
-    while chains and cost(trunk := trunk + sum(unknowns[factor] for factor in chains[0])) <= budget:
-        first.crossed.extend(chains.pop(0))
-    return [first, *(Factors(chain, []) for chain in chains)]
+    while nests and cost(trunk := trunk + sum(unknowns[factor] for factor in nests[0])) <= budget:
+        first.crossed.extend(nests.pop(0))
+    return [first, *(Factors(nest, []) for nest in nests)]
 
 
 def columns_of(
-    system: System,
-    effects: list[Effects],
-    coefficients: list[Coefficients],
-    order: list[int] | None = None,
-    in_tiers: bool = False,
+    system: System, effects: Sequence[Effects], coefficients: Sequence[Coefficients], in_tiers: bool = False
 ) -> Columns:
-    """`order[m]` renumbers predictor m. The position holds effects level by level, and a block's b `in_tiers`."""
-    order, table = order or list(range(len(system.offset))), []
+    """The position holds effects level by level, and a block's b `in_tiers`."""
+    table = []
     for e in effects:
         apart, stride = (system.levels[e.factor], 1) if in_tiers else (1, e.stride)
-        table += [(e.values + a, order[e.predictor], e.factor, e.first + a * apart, stride) for a in range(e.k)]
-    table += [(c.values + j, order[c.predictor], 0, c.first + j, 0) for c in coefficients for j in range(c.size)]
+        table += [(e.values + a, e.predictor, e.factor, e.first + a * apart, stride) for a in range(e.k)]
+    table += [(c.values + j, c.predictor, 0, c.first + j, 0) for c in coefficients for j in range(c.size)]
     return Columns(system.values, system.codes, np.array(table, COLUMN))
 
 
-def lay_out(system: System, predictors: list[int], factors: Factors, order: list[int] | None = None) -> Layout:
+def lay_out(system: System, predictors: list[int], factors: Factors) -> Layout:
     """b holds the nested factors' effects, column by column, then the crossed factors', then the coefficients."""
     index, theta_index, widths = [np.empty(0, int)], [np.empty(0, int)], []
     effects, other_effects, size = [], list(system.effects), 0
@@ -138,7 +151,7 @@ def lay_out(system: System, predictors: list[int], factors: Factors, order: list
         other_effects = [e for e in other_effects if not (e.factor == factor and e.predictor in predictors)]
         levels = np.arange(system.levels[factor])
         for e in own:
-            theta = -1 if e.precision is not None else sum(map(len, theta_index))
+            theta = KNOWN if e.precision is not None else sum(map(len, theta_index))
             effects.append(e._replace(first=size, theta=theta))
             theta_index.append(e.theta + np.arange(e.theta_size))
             index += [e.first + a + e.stride * levels for a in range(e.k)]
@@ -150,29 +163,31 @@ def lay_out(system: System, predictors: list[int], factors: Factors, order: list
             coefficients.append(c._replace(first=size))
             index.append(c.first + np.arange(c.size))
             size += c.size
-    if system.conjugate:
-        theta_index.append(np.array([len(system.theta_priors) - 1]))
+    sigma = None
+    if system.sigma is not None:
+        sigma = sum(map(len, theta_index))
+        theta_index.append(np.array([system.sigma]))
     theta_at = np.concatenate(theta_index)
 
     k = max((e.k for e in effects), default=1)
-    Lambda = np.zeros((len(effects) + 1, k, k))
+    Lambda = np.zeros((len(effects), k, k))
     for j, e in enumerate(effects):
         Lambda[j, : e.k, : e.k] = 0 if e.precision is None else e.precision
     priors = Priors(
         *_joined(coefficients),
         effects=np.array([(e.first, system.levels[e.factor], e.k, e.theta) for e in effects], EFFECTS),
         theta=system.theta_priors[theta_at],
-        auxiliary=system.auxiliary_prior[: len(system.offset) - 1 in predictors],
+        constants=np.array([c.first + j for c in coefficients for j in range(len(c.densities))], np.int64),
+        of_constants=as_rows([density for c in coefficients for density in c.densities]),
     )
     return Layout(
-        W=columns_of(system, effects, coefficients, order, in_tiers=True),
-        rest=columns_of(
-            system, other_effects, [c for c in system.coefficients if c.predictor not in predictors], order
-        ),
+        W=columns_of(system, effects, coefficients, in_tiers=True),
+        rest=columns_of(system, other_effects, [c for c in system.coefficients if c.predictor not in predictors]),
         index=np.concatenate([*index, system.first_theta + theta_at]).astype(np.uint32),
         pattern=_tree(system, factors.nested, widths[: len(factors.nested)], size),
         priors=priors,
         Lambda=Lambda,
+        sigma=sigma,
     )
 
 
@@ -189,6 +204,6 @@ def _joined(coefficients: list[Coefficients]) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _tree(system: System, nested: list[int], widths: list[int], size: int) -> Pattern:
-    holders = [[_holders(system, inner, outer) for outer in nested[i:]] for i, inner in enumerate(nested)]
+    above: list = [[_holders(system, inner, outer) for outer in nested[i:]] for i, inner in enumerate(nested)]
     trunk = size - sum(width * system.levels[factor] for factor, width in zip(nested, widths, strict=True))
-    return Pattern.of_tree(widths, holders, trunk)
+    return Pattern.of_tree(widths, above, trunk)

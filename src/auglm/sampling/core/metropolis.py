@@ -10,34 +10,42 @@ from typing import NamedTuple
 
 import numpy as np
 
-from auglm.numerics.jit import inline, kernel
+from auglm.numerics.jit import inline, kernel, record
 from auglm.numerics.variates import Rng, normal, uniform
 from auglm.numerics.vectors import set_scaled
 
-ENTRY = np.dtype([(name, float) for name in ("centre", "power", "mean", "step", "z")])
+ENTRY = record(centre=float, power=float, mean=float, step=float, z=float)
 INDEPENDENT = -1
+_WALK_ACCEPTANCE = 0.4
+"""What a random walk's step adapts towards: near the best for one dimension."""
 
 
 class Proposal(NamedTuple):
     entries: np.ndarray
     root: np.ndarray
-    candidate: np.ndarray
     moves: int
     """How many to make in each transition."""
     walk: float
     """The chance that a move is a random walk."""
     share: float
     """The chance that an independent move redraws each z. Less than 1 keeps acceptance up when theta is long."""
-    crossing: bool
+    tally: np.ndarray
+    """Of the independent moves: how many were accepted, in expectation, and how many were tried."""
+    antithetic: bool = False
     """Whether each new z takes the other sign, which makes up for rejections. The chances each way just double."""
-    rate: float
+    rate: float = 0.0
     """How fast step sizes adapt: zero once warm-up is over."""
+
+    def for_chain(self, rate: float, transitions: int) -> Proposal:
+        """Between kept draws, an even number of antithetic moves would undo each other."""
+        antithetic = bool(self.moves == 1 and transitions % 2)
+        return self._replace(entries=self.entries.copy(), tally=np.zeros(2), antithetic=antithetic, rate=rate)
 
 
 @kernel
-def propose(rng: Rng, proposal: Proposal, theta: np.ndarray) -> tuple[float, int]:
-    """Set `proposal.candidate`. Returns log q(back)/q(forth), and the entry that walked or `INDEPENDENT`."""
-    entries, root, candidate = proposal.entries, proposal.root, proposal.candidate
+def propose(rng: Rng, proposal: Proposal, theta: np.ndarray, candidate: np.ndarray) -> tuple[float, int]:
+    """Set `candidate`. Returns log q(back)/q(forth), and the entry that walked or `INDEPENDENT`."""
+    entries, root = proposal.entries, proposal.root
     chosen = int(uniform(rng) * len(theta))
     if uniform(rng) < proposal.walk:
         set_scaled(1.0, theta, candidate, len(theta))
@@ -58,7 +66,7 @@ def propose(rng: Rng, proposal: Proposal, theta: np.ndarray) -> tuple[float, int
             odds = math.exp(-abs(entry.z))  # the logistic density is odds/(1 + odds)², and at the new z, u (1 - u)
             log_ratio += math.log(odds / ((1 + odds) ** 2 * u * (1 - u)))
             z = math.log(u / (1 - u))
-            entry.z = math.copysign(z, -entry.z) if proposal.crossing else z
+            entry.z = math.copysign(z, -entry.z) if proposal.antithetic else z
         w = entry.mean
         for k in range(j + 1):
             w += root[j, k] * entries[k].z
@@ -74,15 +82,12 @@ def acceptance(log_ratio: float) -> float:
 
 
 @kernel
-def judge(rng: Rng, proposal: Proposal, move: int, log_ratio: float, theta: np.ndarray, tally: np.ndarray) -> bool:
-    """Accept or reject the candidate, and learn from it. `tally` counts independent moves: [accepted, tried]."""
+def accepts(rng: Rng, proposal: Proposal, move: int, log_ratio: float) -> bool:
+    """The Metropolis-Hastings test. The proposal keeps count for warm-up, in which it also adapts a walk's step."""
     chance = acceptance(log_ratio)
     if move == INDEPENDENT:
-        tally[0] += chance
-        tally[1] += 1
+        proposal.tally[0] += chance
+        proposal.tally[1] += 1
     else:
-        proposal.entries[move].step *= math.exp(2 * proposal.rate * (chance - 0.4))
-    if not uniform(rng) < chance:
-        return False
-    set_scaled(1.0, proposal.candidate, theta, len(theta))
-    return True
+        proposal.entries[move].step *= math.exp(2 * proposal.rate * (chance - _WALK_ACCEPTANCE))
+    return uniform(rng) < chance

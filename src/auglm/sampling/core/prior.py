@@ -1,75 +1,60 @@
-"""The prior on b, which is Gaussian given theta and the weights of any Student-t coefficients.
+"""The prior on b, which is Gaussian given theta and the precisions of any Student-t coefficients.
 
 theta holds, for each block of group effects, its log sds and then atanh of its partial correlations.
 """
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from auglm.numerics.jit import inline, kernel
+from auglm.numerics.jit import kernel, record
 from auglm.numerics.vectors import add_scaled, dot
+from auglm.priors.correlations import set_correlation_factor
+from auglm.priors.density import log_density
 
-SCALAR_PRIOR = ("a", "b", "c", "d", "e", "f", "centre", "precision")
-"""The log-density a x - b exp(c x) - d log(1 + exp(e x + f)) - precision (x - centre)²/2. On the unconstrained
-scale, every usual prior for a scale, a probability or a partial correlation has this form."""
+EFFECTS = record(first=np.int64, levels=np.int64, k=np.int64, theta=np.int64)
+"""k correlated effects per level, at b[first + a * levels + level]. Their covariance starts at theta[theta]."""
+KNOWN = -1
+"""In place of `theta`, for a known covariance."""
 
-EFFECTS = np.dtype([(name, np.int64) for name in ("first", "levels", "k", "theta")])
-"""k correlated effects per level, at b[first + a * levels + level]. `theta` is -1 for a known covariance."""
+_LEAST_PIVOT = 1e-5
+"""Any nearer to a singular correlation, rounding would swamp b' Lambda b, and could hold a chain there."""
 
 
 class Priors(NamedTuple):
     gaussian: np.ndarray
-    """[P | P mean] of the coefficients, which are the last entries of b."""
+    """[P0 | P0 b0] of the coefficients, which follow the effects in b."""
     student: np.ndarray
     """A row [r | shift | nu] for each r·coefficients - shift ~ StudentT(nu)."""
     effects: np.ndarray
     theta: np.ndarray
-    """A row of `SCALAR_PRIOR` for each entry of theta."""
-    auxiliary: np.ndarray
-    """A row of `SCALAR_PRIOR` for the last entry of b, if that is the family's auxiliary parameter."""
-
-
-@inline
-def scalar_log_prior(prior: np.ndarray, x: Any) -> tuple[Any, Any]:
-    """The log-density and its derivative, at a number or, from Python, at an array."""
-    a, b, c, d, e, f, centre, precision = prior
-    value, slope = a * x - 0.5 * precision * (x - centre) ** 2, a - precision * (x - centre)
-    if b != 0:
-        term = b * np.exp(c * x)
-        value, slope = value - term, slope - c * term
-    if d != 0:
-        t = e * x + f
-        softplus = np.logaddexp(0.0, t)
-        value, slope = value - d * softplus, slope - d * e * np.exp(t - softplus)
-    return value, slope
+    """A `Density` for each entry of theta."""
+    constants: np.ndarray
+    """The entries of b that are parameters with no formula."""
+    of_constants: np.ndarray
+    """A `Density` for each of those."""
 
 
 @kernel
-def set_effects_precision(theta: np.ndarray, k: int, R: np.ndarray, Lambda: np.ndarray) -> float:
-    """Lambda = (D R R' D)⁻¹, for the sds D and the correlations' Cholesky factor R. Returns ½ log det Lambda."""
-    half_log_det, pair = 0.0, k
+def set_effects_precision(theta: np.ndarray, k: int, R: np.ndarray, R_inverse: np.ndarray, Lambda: np.ndarray) -> float:
+    """Lambda = Ψ0⁻¹ = (D R R' D)⁻¹, for the sds D and the correlations' Cholesky factor R. Returns ½ log det Lambda."""
+    set_correlation_factor(theta[k:], k, R)
+    half_log_det = 0.0
     for c in range(k):
-        length = sd = math.exp(theta[c])
+        half_log_det -= theta[c] + math.log(R[c, c]) if R[c, c] > _LEAST_PIVOT else np.nan
+        R_inverse[c, c] = 1 / R[c, c]
         for a in range(c):
-            R[c, a] = length * math.tanh(theta[pair])
-            length /= math.cosh(theta[pair])
-            pair += 1
-        # Any nearer to a singular correlation, rounding would swamp b' Lambda b, and could hold a chain there.
-        half_log_det -= math.log(length) if length > 1e-5 * sd else np.nan
-        for a in range(c):  # row c of (D R)⁻¹, in place
             total = 0.0
             for t in range(a, c):
-                total -= R[c, t] * R[t, a]
-            R[c, a] = total / length
-        R[c, c] = 1 / length
+                total -= R[c, t] * R_inverse[t, a]
+            R_inverse[c, a] = total * R_inverse[c, c]
     for a in range(k):
-        for c in range(k):
+        for c in range(a + 1):
             total = 0.0
-            for t in range(max(a, c), k):
-                total += R[t, a] * R[t, c]
-            Lambda[a, c] = total
+            for t in range(a, k):
+                total += R_inverse[t, a] * R_inverse[t, c]
+            Lambda[a, c] = Lambda[c, a] = total * math.exp(-theta[a] - theta[c])
     return half_log_det
 
 
@@ -90,8 +75,8 @@ def log_prior(priors: Priors, P: np.ndarray, Lambda: np.ndarray, b: np.ndarray, 
         gradient[q + a] = P[a, p] - dot(P[a], b[q:], p)
         total += P[a, p] * b[q + a]
     total = 0.5 * (total + dot(gradient, b, len(b)))
-    if len(priors.auxiliary):
-        value, slope = scalar_log_prior(priors.auxiliary[0], b[-1])
+    for j in range(len(priors.constants)):
+        value, slope = log_density(priors.of_constants[j], b[priors.constants[j]])
         total += value
-        gradient[-1] += slope
+        gradient[priors.constants[j]] += slope
     return total

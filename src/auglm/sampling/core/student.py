@@ -5,12 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from auglm.numerics.jit import entry, kernel
+from auglm.numerics.jit import entry, kernel, record
 from auglm.numerics.variates import Rng, gamma, uniform
 from auglm.numerics.vectors import add_scaled, dot, set_scaled
 from auglm.sampling.core.prior import Priors
 
-LEAP = np.dtype([("row", np.int64), ("log_weight", float), ("log_sigma", float)])
+LEAP = record(row=np.int64, log_weight=float, log_sigma=float)
 """From a mode where z is near zero to one where it is near the data's estimate."""
 
 
@@ -23,6 +23,9 @@ class Tails(NamedTuple):
     stretches: np.ndarray
     """For each coefficient that roams the tail of its prior, two rows: that prior's [r | shift], and the direction
     that raises z by one and leaves the model's other coefficients alone."""
+
+    def for_chain(self) -> Tails:
+        return self._replace(weights=np.ones(len(self.weights)), trial=np.ones(len(self.weights)))
 
 
 @entry

@@ -1,12 +1,15 @@
 """A model as the compiled samplers see it: arrays, and one vector `position` that holds every parameter."""
 
-from dataclasses import dataclass
-from typing import NamedTuple
+from dataclasses import dataclass, fields
+from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from auglm.families.augmentations import Augment, Scheme
 from auglm.families.base import Family
 from auglm.families.likelihood import Likelihood
+from auglm.priors.density import Density
 
 
 class Coefficients(NamedTuple):
@@ -16,15 +19,21 @@ class Coefficients(NamedTuple):
     values: int
     first: int
     gaussian: np.ndarray
-    """[precision | linear term]."""
+    """Their prior's [precision | linear term]."""
     student: np.ndarray
-    """As in `kernels.prior.Priors`."""
+    """A row [r | shift | nu] for each r·b - shift ~ StudentT(nu)."""
+    densities: tuple[Density, ...] = ()
+    """If given, the prior of each."""
     basis: np.ndarray | None = None
     """Turns these entries into the model's own coefficients, less a constant, if they differ."""
 
     @property
     def size(self) -> int:
         return len(self.gaussian)
+
+    @property
+    def places(self) -> slice:
+        return slice(self.first, self.first + self.size)
 
 
 class Effects(NamedTuple):
@@ -49,32 +58,48 @@ class Effects(NamedTuple):
 @dataclass(frozen=True, eq=False)
 class System:
     family: Family
+    scheme: Scheme | None
+    """The augmentation for Gibbs sweeps, or None for split HMC."""
     y: np.ndarray
-    """The family's statistics, shaped (2, rows)."""
+    """The family's statistics, shaped (statistic, row)."""
     offset: np.ndarray
-    """(predictors, rows)."""
+    """(predictor, row)."""
     values: np.ndarray
-    """(columns, rows): every column that multiplies a parameter."""
+    """(column, row): every column that multiplies a parameter."""
     codes: np.ndarray
-    """(factors, rows), as uint32."""
+    """(factor, row), as uint32."""
     levels: tuple[int, ...]
     coefficients: tuple[Coefficients, ...]
-    """The last is the scalar auxiliary parameter, if `auxiliary_prior` has an entry."""
     effects: tuple[Effects, ...]
-    auxiliary_prior: np.ndarray
     theta_priors: np.ndarray
-    """theta is the end of the position."""
-    conjugate: bool
-    """Whether the response is Gaussian with one sigma, whose log is then the last entry of theta."""
+    """A `Density` in each row. The position holds every b, and then theta."""
     start: np.ndarray
     """A position inside the support."""
     sizes: tuple[float, ...]
     """The natural size of each predictor."""
+    constant: tuple[bool, ...]
+    """Whether each predictor is the same in every row."""
+    main: tuple[int, ...] = (0,)
+    """The predictors of the first formula, which a scheme serves."""
+    sigma: int | None = None
+    """In a conjugate model log sigma is no predictor but this entry of theta, and moves with b integrated out."""
 
     @property
-    def likelihood(self) -> Likelihood:
-        return self.family.likelihood(shared_auxiliary=len(self.auxiliary_prior) > 0 or self.conjugate)
+    def conjugate(self) -> bool:
+        return self.sigma is not None
 
     @property
     def first_theta(self) -> int:
         return len(self.start) - len(self.theta_priors)
+
+    @cached_property
+    def likelihood(self) -> Likelihood:
+        return self.family.likelihood(len(self.y), self.constant)
+
+    @cached_property
+    def augment(self) -> Augment | None:
+        return self.scheme.compiled if self.scheme and not self.conjugate else None
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Without the compiled functions, which belong to one process."""
+        return {field.name: getattr(self, field.name) for field in fields(self)}

@@ -13,8 +13,8 @@ class Trace(NamedTuple):
     places: np.ndarray
     """Where this block's b and theta lie in it."""
     draws: np.ndarray
-    """One row is filled with the position after every `repeats` transitions."""
-    repeats: int
+    """One row is filled with the position after every so many `transitions`."""
+    transitions: int
     stop: np.ndarray
     """Another thread sets its one entry to end the run early."""
 

@@ -9,7 +9,7 @@ from collections.abc import Callable
 import numpy as np
 from scipy.linalg import eigh
 
-from auglm.sampling.core.prior import scalar_log_prior
+from auglm.priors.density import log_density
 from auglm.sampling.core.system import System
 from auglm.sampling.gibbs.sweep import MOST_SQUARES
 
@@ -43,9 +43,9 @@ def draw_directly(system: System, rng: np.random.Generator, positions: np.ndarra
     def log_marginal(log_sigma: np.ndarray) -> np.ndarray:
         Q, pull = conditional(log_sigma)
         of_rows = -n * log_sigma - np.exp(-2 * log_sigma) * (y @ y) / 2
-        return scalar_log_prior(on_sigma, log_sigma)[0] + of_rows + (pull**2 / Q - np.log(Q)).sum(axis=0) / 2
+        return log_density(on_sigma, log_sigma)[0] + of_rows + (pull**2 / Q - np.log(Q)).sum(axis=0) / 2
 
-    guess, least = system.start[-1], np.log(squares / MOST_SQUARES) / 2
+    guess, least = system.start[p], np.log(squares / MOST_SQUARES) / 2
     near = guess + np.linspace(-6, 11, 530) / np.sqrt(2 * max(n - p, 1))
     grid, below = tabulate(log_marginal, np.union1d(least + np.arange(0, 80, 0.5), near[near > least]))
     rows = positions.reshape(-1, p + 1)
@@ -56,12 +56,12 @@ def draw_directly(system: System, rng: np.random.Generator, positions: np.ndarra
         batch[:, :p] = ((pull + np.sqrt(Q) * rng.standard_normal(Q.shape)) / Q).T @ turn.T
 
 
-def tabulate(log_density: Callable[[np.ndarray], np.ndarray], grid: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def tabulate(log_p: Callable[[np.ndarray], np.ndarray], grid: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """A finer grid, and the share of the mass below each point. Cells are split until the trapezoid rule misplaces
     about 2e-6 of the mass in any, and until every peak is resolved, since a narrow one can rise far between points."""
     for _ in range(20):
         with np.errstate(all="ignore"):
-            heights = np.fmax(log_density(grid), -1e150)
+            heights = np.fmax(log_p(grid), -1e150)
         density, rises = np.exp(heights - heights.max()), np.diff(heights)
         mass = (density[1:] + density[:-1]) * np.diff(grid)
         before, after = np.append(0, rises[:-1]), np.append(rises[1:], 0)

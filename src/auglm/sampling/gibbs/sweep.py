@@ -1,4 +1,8 @@
-"""The Gibbs sweep: Albert-Chib, Pólya-gamma and the conjugate linear mixed model differ only in `augment`."""
+"""The Gibbs sweep. Albert-Chib, Pólya-gamma and the linear mixed model differ only in its first step.
+
+`core/gaussian.py` gives the notation, `families/augmentations.py` the latent variables, and docs/samplers.md the
+bibliography. To step through a sweep in a debugger, set NUMBA_DISABLE_JIT=1 before importing auglm.
+"""
 
 import math
 from typing import NamedTuple
@@ -6,120 +10,183 @@ from typing import NamedTuple
 import numpy as np
 
 from auglm.families.augmentations import Augment
-from auglm.numerics.jit import entry, section
+from auglm.numerics.jit import entry, inline, section
 from auglm.numerics.variates import Rng, normal, uniform
 from auglm.numerics.vectors import dot, set_scaled
 from auglm.sampling.core.columns import gram, predict
-from auglm.sampling.core.gaussian import Core, Rows, colour, condition, linear_term, recentre
-from auglm.sampling.core.metropolis import Proposal, acceptance, judge, propose
+from auglm.sampling.core.gaussian import (
+    Conditional,
+    Core,
+    Data,
+    condition,
+    copy_conditional,
+    linear_term,
+    solve_for_mean,
+    unwhiten,
+)
+from auglm.sampling.core.metropolis import Proposal, acceptance, accepts, propose
 from auglm.sampling.core.student import Tails, draw_weights, propose_leap, set_coefficient_prior
 from auglm.sampling.core.trace import Trace, load, store
 
 MOST_SQUARES = 1e15
 """Σ (y - offset)²/sigma² cancels against c'c. Beyond this, rounding would decide the result, so sigma is rejected."""
+NO_SIGMA = -1
+
+
+class Noise(NamedTuple):
+    """What a Gaussian response with one sigma adds to the density of theta."""
+
+    sigma: int
+    """The entry of theta that is log sigma, or `NO_SIGMA` for any other response."""
+    n: int
+    squares: np.ndarray
+    """One number: Σ (y - offset)²."""
 
 
 class GibbsState(NamedTuple):
     b: np.ndarray
-    theta: np.ndarray
+    current: Conditional
+    """The chain's theta, with the conditional of b given it."""
+    proposed: Conditional
+    u: np.ndarray
+    """The standard normals of the last draw of b."""
+    m: int
+    """Which of the family's predictors b belongs to."""
     eta: np.ndarray
+    """(predictor, row)."""
+    latent: np.ndarray
     omega: np.ndarray
+    """(1, 1, row), since split HMC has a matrix over the predictors for each row."""
     kappa: np.ndarray
-    squares: np.ndarray
-    """Σ (y - offset)² of a Gaussian response."""
-    log_marginal: np.ndarray
-    tile: np.ndarray
-    tally: np.ndarray
-    predictor: int
+    """(1, row)."""
     omega_varies: bool
-    """False for Albert-Chib, where W'ΩW is built once."""
-    conjugate: bool
-    """A Gaussian response with one sigma, whose log is the last entry of theta. A sweep then visits no row."""
+    """False for Albert-Chib, where W'ΩW is the same in every sweep."""
+    noise: Noise
+    work: np.ndarray
+    """Room for one tile of rows."""
 
 
 @section
 def sweep(
-    rng: Rng, augment: Augment, rows: Rows, core: Core, proposal: Proposal, tails: Tails | None, state: GibbsState
+    rng: Rng,
+    augment: Augment | None,
+    data: Data,
+    core: Core,
+    proposal: Proposal,
+    tails: Tails | None,
+    state: GibbsState,
 ) -> None:
-    """One pass over the conditionals. theta is drawn with b integrated out, so the last two draw both jointly."""
-    if not state.conjugate:
-        draw_latents(rng, augment, rows, core, state)
+    """One pass over the conditionals. theta is drawn with b integrated out, so the last two steps draw both jointly.
+
+    A Gaussian response with one sigma has no `augment`: its A and h never change, and a sweep visits no row.
+    """
+    if augment is not None:
+        draw_latents(rng, augment, data, state)
+        form_precision(data, core, state)
     if tails is not None:
         draw_weights(rng, core.priors, state.b, tails, core.P)
         if len(tails.leaps):
-            leap(rng, core, proposal.candidate, tails, state)
-    if state.omega_varies or len(state.theta) or tails is not None:
-        draw_theta(rng, core, proposal, state)
-    else:
-        recentre(core, 1.0)
-    draw_b(rng, core, state.b)
+            leap(rng, core, tails, state)
+    if state.omega_varies or tails is not None:
+        condition(core, noise_precision(state.noise, state.current), state.current)
+    elif augment is not None:  # only h has changed, so the factor L stands
+        solve_for_mean(core, 1.0, state.current)
+    draw_scales(rng, core, proposal, state)
+    draw_coefficients(rng, core, state)
 
 
 @section
-def draw_latents(rng: Rng, augment: Augment, rows: Rows, core: Core, state: GibbsState) -> None:
-    """(omega, kappa) | b, y by the family's scheme; then A = W'ΩW and h = W'(kappa - Ω offset)."""
-    predict(rows.W, state.b, rows.offset, 0, state.eta.shape[1], state.eta)
-    augment(rng, rows.y, state.eta, state.predictor, state.omega[0, 0], state.kappa[0])
+def draw_latents(rng: Rng, augment: Augment, data: Data, state: GibbsState) -> None:
+    """v or ω | b, y, independently for each row, given eta = offset + W b. The scheme also sets omega and kappa.
+
+    Probit: v_i ~ N(eta_i, 1), cut at zero on the side that y_i says (Albert and Chib, 1993).
+    Logit: ω_i ~ PG(1, eta_i) (Polson and others, 2013).
+    """
+    own = slice(state.m, state.m + 1)
+    predict(data.W, state.b, data.offset[own], 0, len(state.latent), state.eta[own])
+    augment(rng, data.y, state.eta, state.m, state.latent, state.omega[0, 0], state.kappa[0])
+
+
+@section
+def form_precision(data: Data, core: Core, state: GibbsState) -> None:
+    """The rows' parts of V⁻¹ = P0 + A and of the mean V (P0 b0 + h): A = W'ΩW and h = W'(kappa - Ω offset).
+
+    With no groups or offset, these are X'X and X'v for a probit, and X'ΩX and X'(y - ½) for a logit.
+    """
     if state.omega_varies:
-        gram(rows.W, state.omega, core.pattern, state.tile[0], core.A)
-    linear_term(rows, state.omega, state.kappa, state.tile, core.h)
+        gram(data.W, state.omega, core.pattern, state.work[0], core.A)
+    linear_term(data.W, data.offset[state.m : state.m + 1], state.omega, state.kappa, state.work, core.h)
 
 
 @section
-def log_marginal(core: Core, state: GibbsState, theta: np.ndarray) -> float:
-    """log p(theta | omega, kappa) up to a constant, leaving the core at this theta."""
-    tau, noise = 1.0, 0.0
-    if state.conjugate:
-        tau = math.exp(-2 * theta[-1])
-        squares = tau * state.squares[0]
-        noise = -state.eta.shape[1] * theta[-1] - 0.5 * squares if squares < MOST_SQUARES else np.nan
-    return noise + condition(core, theta, tau) + 0.5 * dot(core.c, core.c, len(core.c))
+def draw_scales(rng: Rng, core: Core, proposal: Proposal, state: GibbsState) -> None:
+    """theta | ω, y with b integrated out: the group sds and correlations, and a Gaussian response's sigma.
+
+    p(theta | ω, y) ∝ p(theta) |P0|^½ |V|^½ exp(c'c/2), where P0, V and c depend on theta. That is no standard law,
+    so theta takes Metropolis moves. Drawn given b instead, a small sd and small effects would hold each other there.
+    """
+    current, proposed, noise = state.current, state.proposed, state.noise
+    log_p = log_marginal(noise, current)
+    for _ in range(proposal.moves):
+        log_proposal_ratio, move = propose(rng, proposal, current.theta, proposed.theta)
+        condition(core, noise_precision(noise, proposed), proposed)
+        log_p_proposed = log_marginal(noise, proposed)
+        if accepts(rng, proposal, move, log_p_proposed - log_p + log_proposal_ratio):
+            copy_conditional(proposed, current)
+            log_p = log_p_proposed
 
 
 @section
-def leap(rng: Rng, core: Core, candidate: np.ndarray, tails: Tails, state: GibbsState) -> None:
+def draw_coefficients(rng: Rng, core: Core, state: GibbsState) -> None:
+    """b | theta, ω, y ~ N(V (P0 b0 + h), V): the coefficients β and the group effects γ at once."""
+    for j in range(len(state.u)):
+        state.u[j] = normal(rng)
+    unwhiten(core.pattern, state.current.L, state.current.c, state.u, state.b)
+
+
+@inline
+def noise_precision(noise: Noise, given: Conditional) -> float:
+    """1/sigma², which multiplies A and h."""
+    return 1.0 if noise.sigma == NO_SIGMA else math.exp(-2 * given.theta[noise.sigma])
+
+
+@inline
+def log_marginal(noise: Noise, given: Conditional) -> float:
+    """log p(theta | ω, y), up to a constant. A Gaussian response adds -n log sigma - Σ (y - offset)²/(2 sigma²)."""
+    total = given.log_weight[0] + 0.5 * dot(given.c, given.c, len(given.c))
+    if noise.sigma == NO_SIGMA:
+        return total
+    squares = noise_precision(noise, given) * noise.squares[0]
+    return total - noise.n * given.theta[noise.sigma] - 0.5 * squares if squares < MOST_SQUARES else np.nan
+
+
+@entry
+def move_to(core: Core, noise: Noise, given: Conditional) -> float:
+    """Complete a conditional whose theta is set, and return `log_marginal`."""
+    condition(core, noise_precision(noise, given), given)
+    return log_marginal(noise, given)
+
+
+@section
+def leap(rng: Rng, core: Core, tails: Tails, state: GibbsState) -> None:
     """(lambda, sigma) | omega, kappa, by a Metropolis move between modes, with b integrated out."""
-    current = log_marginal(core, state, state.theta)
+    current, proposed, noise = state.current, state.proposed, state.noise
+    log_p = move_to(core, noise, current)
     log_ratio, log_sigma = propose_leap(rng, core.priors, tails, core.P)
-    set_scaled(1.0, state.theta, candidate, len(candidate))
-    if state.conjugate:
-        candidate[-1] += log_sigma
-    if uniform(rng) < acceptance(log_marginal(core, state, candidate) - current + log_ratio):
-        set_scaled(1.0, candidate, state.theta, len(candidate))
+    set_scaled(1.0, current.theta, proposed.theta, len(current.theta))
+    if noise.sigma != NO_SIGMA:
+        proposed.theta[noise.sigma] += log_sigma
+    if uniform(rng) < acceptance(move_to(core, noise, proposed) - log_p + log_ratio):
+        copy_conditional(proposed, current)
     else:
         set_coefficient_prior(core.priors.gaussian, core.priors.student, tails.weights, core.P)
-
-
-@section
-def draw_theta(rng: Rng, core: Core, proposal: Proposal, state: GibbsState) -> None:
-    """theta | omega, kappa, by Metropolis moves. With b integrated out, there is no funnel to climb."""
-    current, accepted = state.log_marginal[0], True
-    if not state.conjugate or len(core.priors.student):  # otherwise nothing has changed since the last sweep
-        current = log_marginal(core, state, state.theta)
-    for _ in range(proposal.moves):
-        log_ratio, move = propose(rng, proposal, state.theta)
-        proposed = log_marginal(core, state, proposal.candidate)
-        accepted = judge(rng, proposal, move, proposed - current + log_ratio, state.theta, state.tally)
-        if accepted:
-            current = proposed
-    if not accepted:
-        log_marginal(core, state, state.theta)
-    state.log_marginal[0] = current
-
-
-@section
-def draw_b(rng: Rng, core: Core, b: np.ndarray) -> None:
-    """b | theta, omega, kappa ~ N(Q⁻¹(h + prior linear term), Q⁻¹): coefficients and group effects at once."""
-    for j in range(len(b)):
-        b[j] = normal(rng)
-    colour(core, b, b)
 
 
 @entry
 def run_gibbs(
     rng: Rng,
-    augment: Augment,
-    rows: Rows,
+    augment: Augment | None,
+    data: Data,
     core: Core,
     proposal: Proposal,
     tails: Tails | None,
@@ -127,13 +194,13 @@ def run_gibbs(
     trace: Trace,
 ) -> int:
     """Fill `trace.draws`, and return how many were finished."""
-    load(trace, state.b, state.theta)
+    load(trace, state.b, state.current.theta)
     if not state.omega_varies:
-        state.log_marginal[0] = log_marginal(core, state, state.theta)
+        condition(core, noise_precision(state.noise, state.current), state.current)
     for draw in range(len(trace.draws)):
-        for _ in range(trace.repeats):
+        for _ in range(trace.transitions):
             if trace.stop[0]:
                 return draw
-            sweep(rng, augment, rows, core, proposal, tails, state)
-        store(trace, state.b, state.theta, draw)
+            sweep(rng, augment, data, core, proposal, tails, state)
+        store(trace, state.b, state.current.theta, draw)
     return len(trace.draws)

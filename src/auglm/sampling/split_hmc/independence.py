@@ -7,14 +7,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from auglm.families.likelihood import Likelihood, Tile
+from auglm.families.likelihood import Likelihood
 from auglm.numerics.jit import section
 from auglm.numerics.variates import Rng, normal, uniform
 from auglm.numerics.vectors import dot
-from auglm.sampling.core.gaussian import Core, Rows, colour
+from auglm.sampling.core.gaussian import Conditional, Core, Data, unwhiten
 from auglm.sampling.core.metropolis import acceptance
 from auglm.sampling.core.prior import log_prior
-from auglm.sampling.split_hmc.density import FORCE, B, U, copy_point, log_likelihood
+from auglm.sampling.split_hmc.density import FORCE, B, Tile, U, copy_point, log_likelihood
 
 _ROWS = 512  # few enough that a wide design stays in the processor's cache while the queue is weighed
 
@@ -26,17 +26,19 @@ class Queue(NamedTuple):
 
 
 @section
-def fill_queue(rng: Rng, likelihood: Likelihood, rows: Rows, core: Core, tile: Tile, queue: Queue, length: int) -> None:
+def fill_queue(
+    rng: Rng, likelihood: Likelihood, data: Data, core: Core, given: Conditional, tile: Tile, queue: Queue, length: int
+) -> None:
     for k in range(length):
         point = queue.points[k]
         for j in range(point.shape[1]):
             point[U, j] = normal(rng)
-        colour(core, point[U], point[B])
-        queue.densities[k] = core.of_theta[0] + log_prior(core.priors, core.P, core.Lambda, point[B], point[FORCE])
-    for first in range(0, rows.y.shape[1], _ROWS):
-        size = min(_ROWS, rows.y.shape[1] - first)
+        unwhiten(core.pattern, given.L, given.c, point[U], point[B])
+        queue.densities[k] = given.log_weight[0] + log_prior(core.priors, core.P, given.Lambda, point[B], point[FORCE])
+    for first in range(0, data.y.shape[1], _ROWS):
+        size = min(_ROWS, data.y.shape[1] - first)
         for k in range(length):
-            queue.densities[k] += log_likelihood(likelihood, rows, queue.points[k, B], first, size, tile)
+            queue.densities[k] += log_likelihood(likelihood, data, queue.points[k, B], first, size, tile)
 
 
 @section

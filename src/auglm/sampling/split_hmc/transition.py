@@ -1,7 +1,7 @@
 """Split Hamiltonian Monte Carlo (Shahbaba, Lan, Johnson and Neal, 2014) on the Gaussian core, for any likelihood.
 
 The core holds a fixed Gaussian approximation to the rows, and the chain moves in (theta, u), where b = L⁻ᵀ(c + u).
-Were the approximation exact, u would be standard normal whatever theta is. It only guides the proposals: every
+Were the approximation exact, u would be standard normal whatever theta is. It only shapes the proposals: every
 Metropolis test uses the true likelihood.
 """
 
@@ -10,42 +10,44 @@ from typing import NamedTuple
 
 import numpy as np
 
-from auglm.families.likelihood import Likelihood, Tile
+from auglm.families.likelihood import Likelihood
 from auglm.numerics.jit import entry, section
 from auglm.numerics.variates import Rng, normal, uniform
 from auglm.numerics.vectors import add_scaled, dot
-from auglm.sampling.core.gaussian import Core, Rows, condition
-from auglm.sampling.core.metropolis import Proposal, acceptance, judge, propose
+from auglm.sampling.core.gaussian import Conditional, Core, Data, copy_conditional, whiten
+from auglm.sampling.core.metropolis import Proposal, acceptance, accepts, propose
 from auglm.sampling.core.student import Tails, draw_weights, propose_leap, set_coefficient_prior
 from auglm.sampling.core.trace import Trace, load, store
-from auglm.sampling.split_hmc.density import FORCE, B, U, copy_point, log_joint, whiten
-from auglm.sampling.split_hmc.guide import Guide, condition_guided
+from auglm.sampling.split_hmc.density import FORCE, B, Tile, U, copy_point, log_joint, set_inward_normal
 from auglm.sampling.split_hmc.independence import Queue, fill_queue, offer
+from auglm.sampling.split_hmc.interpolation import Interpolant, approximate_conditional
 
 MOST_STEPS = 64
 
 
 class HmcState(NamedTuple):
-    guide: Guide
+    interpolant: Interpolant
+    current: Conditional
+    """The chain's theta, with the approximate conditional of b given it."""
+    proposed: Conditional
     point: np.ndarray
     trial: np.ndarray
     momentum: np.ndarray
-    theta: np.ndarray
+    normal: np.ndarray
+    """To the edge of a bounded link. Empty if there is none."""
     tile: Tile
-    tally: np.ndarray
     step: np.ndarray
     angle: float
     """How far a trajectory turns. A quarter turn gives an independent draw from a standard normal."""
     target: float
     """The acceptance rate that the step adapts towards."""
-    bounded: bool
     queue: Queue
     """Empty, unless independent proposals take the place of trajectories."""
 
 
 @section
 def move_u(
-    rng: Rng, likelihood: Likelihood, rows: Rows, core: Core, state: HmcState, current: float, rate: float
+    rng: Rng, likelihood: Likelihood, data: Data, core: Core, state: HmcState, log_p: float, rate: float
 ) -> float:
     """u | theta: rotate (u, momentum) exactly, with kicks from the force in between. Returns the new `log_joint`."""
     trial, v, size = state.trial, state.momentum, len(state.momentum)
@@ -53,7 +55,7 @@ def move_u(
     copy_point(state.point, trial)
     for j in range(size):
         v[j] = normal(rng)
-    energy = 0.5 * dot(v, v, size) - current
+    energy = 0.5 * dot(v, v, size) - log_p
 
     # Now and then the steps are much shorter, so that the chain cannot stick where the density is stiff.
     longest = state.step[0] * math.sqrt(math.sqrt(1 - uniform(rng)))
@@ -63,31 +65,30 @@ def move_u(
     cos, sin = math.cos(step), math.sin(step)
     kick = sin / (1 + cos)  # tan(step/2) rather than step/2: a constant force is then integrated exactly
 
-    proposed, push = current, kick
-    for _ in range(steps):
+    log_p_new = log_p
+    add_scaled(kick, force, v, size)
+    for made in range(1, steps + 1):
         for j in range(size):
-            u_j, v_j = u[j], v[j] + push * force[j]
-            u[j], v[j] = cos * u_j + sin * v_j, cos * v_j - sin * u_j
-        proposed = log_joint(likelihood, rows, core, state.tile, trial)
-        if proposed > -np.inf:
-            push = 2 * kick  # the end of this step and the start of the next
-        elif state.bounded:  # outside, the force is the normal to the edge, and the momentum is reflected in it
-            push = -2 * dot(v, force, size) / dot(force, force, size)
+            u[j], v[j] = cos * u[j] + sin * v[j], cos * v[j] - sin * u[j]
+        log_p_new = log_joint(likelihood, data, core, state.current, state.tile, trial)
+        if log_p_new > -np.inf:
+            add_scaled(kick if made == steps else 2 * kick, force, v, size)  # this step's end and the next one's start
+        elif len(state.normal):  # beyond the edge, the momentum is reflected in it
+            set_inward_normal(likelihood, data, core, state.current, state.tile, trial[B], state.normal)
+            add_scaled(-2 * dot(v, state.normal, size) / dot(state.normal, state.normal, size), state.normal, v, size)
         else:
             break
-    add_scaled(kick, force, v, size)
-
-    chance = acceptance(energy + proposed - 0.5 * dot(v, v, size))
+    chance = acceptance(energy + log_p_new - 0.5 * dot(v, v, size))
     state.step[0] = min(state.step[0] * math.exp(rate * (chance - state.target)), 4 * state.angle)
     if uniform(rng) < chance:
         copy_point(trial, state.point)
-        return proposed
-    return current
+        return log_p_new
+    return log_p
 
 
 @section
 def stretch(
-    rng: Rng, likelihood: Likelihood, rows: Rows, core: Core, tails: Tails, state: HmcState, current: float
+    rng: Rng, likelihood: Likelihood, data: Data, core: Core, tails: Tails, state: HmcState, log_p: float
 ) -> float:
     """A random walk in log |z|, which crosses a heavy tail in far fewer steps than trajectories of a fixed length.
 
@@ -103,57 +104,55 @@ def stretch(
                 change = (dot(r, b[len(b) - p :], p) - r[p]) * math.expm1(log_factor)
                 log_jacobian += log_factor
                 add_scaled(change, direction, b[len(b) - p :], p)
-        whiten(core.pattern, core.L, core.c, state.trial)
-        proposed = log_joint(likelihood, rows, core, state.tile, state.trial)
-        if uniform(rng) < acceptance(proposed - current + log_jacobian):
-            current = proposed
+        whiten(core.pattern, state.current.L, state.current.c, b, state.trial[U])
+        log_p_new = log_joint(likelihood, data, core, state.current, state.tile, state.trial)
+        if uniform(rng) < acceptance(log_p_new - log_p + log_jacobian):
+            log_p = log_p_new
             copy_point(state.trial, state.point)
-    return current
+    return log_p
 
 
 @section
 def leap(
-    rng: Rng, likelihood: Likelihood, rows: Rows, core: Core, tails: Tails, state: HmcState, current: float
+    rng: Rng, likelihood: Likelihood, data: Data, core: Core, tails: Tails, state: HmcState, log_p: float
 ) -> float:
     """lambda | theta, u, by a Metropolis move between modes. b follows lambda."""
     copy_point(state.point, state.trial)
     log_ratio = propose_leap(rng, core.priors, tails, core.P)[0]
-    condition(core, state.theta, 1.0)
-    proposed = log_joint(likelihood, rows, core, state.tile, state.trial)
-    if uniform(rng) < acceptance(proposed - current + log_ratio):
+    approximate_conditional(state.interpolant, core, state.current)
+    log_p_new = log_joint(likelihood, data, core, state.current, state.tile, state.trial)
+    if uniform(rng) < acceptance(log_p_new - log_p + log_ratio):
         copy_point(state.trial, state.point)
-        return proposed
+        return log_p_new
     set_coefficient_prior(core.priors.gaussian, core.priors.student, tails.weights, core.P)
-    condition(core, state.theta, 1.0)
-    return current
+    approximate_conditional(state.interpolant, core, state.current)
+    return log_p
 
 
 @section
 def move_theta(
-    rng: Rng, likelihood: Likelihood, rows: Rows, core: Core, proposal: Proposal, state: HmcState, current: float
+    rng: Rng, likelihood: Likelihood, data: Data, core: Core, proposal: Proposal, state: HmcState, log_p: float
 ) -> float:
     """theta | u by Metropolis moves. b follows theta, as it would if it were integrated out."""
     copy_point(state.point, state.trial)
-    accepted = True
     for _ in range(proposal.moves):
-        log_ratio, move = propose(rng, proposal, state.theta)
-        proposed = condition_guided(state.guide, core, proposal.candidate)
-        if proposed > -np.inf:
-            proposed = log_joint(likelihood, rows, core, state.tile, state.trial)
-        accepted = judge(rng, proposal, move, proposed - current + log_ratio, state.theta, state.tally)
-        if accepted:
-            current = proposed
+        log_proposal_ratio, move = propose(rng, proposal, state.current.theta, state.proposed.theta)
+        approximate_conditional(state.interpolant, core, state.proposed)
+        log_p_new = state.proposed.log_weight[0]
+        if log_p_new > -np.inf:
+            log_p_new = log_joint(likelihood, data, core, state.proposed, state.tile, state.trial)
+        if accepts(rng, proposal, move, log_p_new - log_p + log_proposal_ratio):
+            copy_conditional(state.proposed, state.current)
             copy_point(state.trial, state.point)
-    if not accepted:
-        condition_guided(state.guide, core, state.theta)
-    return current
+            log_p = log_p_new
+    return log_p
 
 
 @entry
 def run_split_hmc(
     rng: Rng,
     likelihood: Likelihood,
-    rows: Rows,
+    data: Data,
     core: Core,
     proposal: Proposal,
     tails: Tails | None,
@@ -161,30 +160,30 @@ def run_split_hmc(
     trace: Trace,
 ) -> int:
     """Fill `trace.draws`, and return how many were finished."""
-    point, theta = state.point, state.theta
+    point, theta = state.point, state.current.theta
     load(trace, point[B], theta)
-    current, queued = 0.0, len(state.queue.points)
+    log_p, queued = 0.0, len(state.queue.points)
     for draw in range(len(trace.draws)):
-        for made in range(draw * trace.repeats, (draw + 1) * trace.repeats):
+        for made in range(draw * trace.transitions, (draw + 1) * trace.transitions):
             if trace.stop[0]:
                 return draw
             if tails is not None:
                 draw_weights(rng, core.priors, point[B], tails, core.P)
             if not made or tails is not None:
-                condition_guided(state.guide, core, theta)
-                whiten(core.pattern, core.L, core.c, point)
-                current = log_joint(likelihood, rows, core, state.tile, point)
+                approximate_conditional(state.interpolant, core, state.current)
+                whiten(core.pattern, state.current.L, state.current.c, point[B], point[U])
+                log_p = log_joint(likelihood, data, core, state.current, state.tile, point)
             if tails is not None:
                 if len(tails.leaps):
-                    current = leap(rng, likelihood, rows, core, tails, state, current)
-                current = stretch(rng, likelihood, rows, core, tails, state, current)
+                    log_p = leap(rng, likelihood, data, core, tails, state, log_p)
+                log_p = stretch(rng, likelihood, data, core, tails, state, log_p)
             if queued:
                 if made % queued == 0:
-                    length = min(queued, len(trace.draws) * trace.repeats - made)
-                    fill_queue(rng, likelihood, rows, core, state.tile, state.queue, length)
-                current = offer(rng, state.queue, made % queued, point, current, state.tally)
+                    length = min(queued, len(trace.draws) * trace.transitions - made)
+                    fill_queue(rng, likelihood, data, core, state.current, state.tile, state.queue, length)
+                log_p = offer(rng, state.queue, made % queued, point, log_p, proposal.tally)
             else:
-                current = move_u(rng, likelihood, rows, core, state, current, proposal.rate)
-                current = move_theta(rng, likelihood, rows, core, proposal, state, current)
+                log_p = move_u(rng, likelihood, data, core, state, log_p, proposal.rate)
+                log_p = move_theta(rng, likelihood, data, core, proposal, state, log_p)
         store(trace, point[B], theta, draw)
     return len(trace.draws)

@@ -1,45 +1,36 @@
-"""How well chains mix, measured quickly enough to steer the sampler."""
+"""How fast chains mix, measured quickly enough to choose the transitions per draw. It says nothing of convergence."""
 
 import math
-from typing import NamedTuple
 
 import numpy as np
 
 from auglm.numerics.convergence import effective_size
 from auglm.sampling.core.system import System
 
-AMPLE_ESS = 800
 _MOST_EFFECTS = 16
 _LEAST_DRAWS = 10
 _BATCH = 50
 
 
-class Mixing(NamedTuple):
-    time: float
-    """Draws per effective draw for the slowest parameter, or the harmless time if none stands out."""
-    ample: bool = False
-    """Whether there is twice the effective sample that a fit needs, and half the excess R-hat that it may have."""
+def autocorrelation_time(system: System, draws: np.ndarray, harmless: float) -> float:
+    """Draws per effective draw for the slowest parameter, or `harmless` if none stands out.
 
-
-def measure_mixing(system: System, draws: np.ndarray, harmless: float) -> Mixing:
-    """`draws` are positions shaped (chain, draw, parameter)."""
+    `draws` are positions shaped (chain, draw, parameter).
+    """
     chains, length, _ = draws.shape
     if length < _LEAST_DRAWS:
-        return Mixing(harmless)
+        return harmless
     x = _series(_watched(system, draws.reshape(chains * length, -1)))
     n, squares = x.shape[1], np.vecdot(x, x)
     if not squares.any():
-        return Mixing(length)  # nothing moved
+        return length  # nothing moved
     squares += 1e-30
     # Among many parameters, some look slow by chance. The first autocorrelation is the steadier guide to that.
     lag_one = np.vecdot(x[:, 1:], x[:, :-1]) / squares
     slow = lag_one - math.sqrt(2 * math.log(len(x)) / n) > 0.8 * (harmless - 1) / (harmless + 1)
     if length >= 4 * _BATCH:  # long enough to show a slow drift under fast noise
         slow |= _BATCH * _share_between(x, squares, _BATCH) > 0.7 * harmless
-    time = n / effective_size(x[slow].reshape(-1, chains, length).astype(float)).min() if slow.any() else harmless
-    half = length // 2
-    excess_r_hat = (_share_between(x, squares, half).max() * 2 * chains / (2 * chains - 1) - 1 / half) / 2
-    return Mixing(time, ample=bool(n / max(time, harmless) > AMPLE_ESS and excess_r_hat < 0.005))
+    return n / effective_size(x[slow].reshape(-1, chains, length).astype(float)).min() if slow.any() else harmless
 
 
 def _share_between(x: np.ndarray, squares: np.ndarray, batch: int) -> np.ndarray:
@@ -70,7 +61,7 @@ def _watched(system: System, positions: np.ndarray) -> np.ndarray:
     """theta, the coefficients and a spread of group effects, shaped (parameter, draw)."""
     found = [positions[:, system.first_theta :].T]
     for c in system.coefficients:
-        own = positions[:, c.first : c.first + c.size].T
+        own = positions[:, c.places].T
         found.append(own if c.basis is None else (c.basis / np.abs(c.basis).max(axis=1, initial=0)[:, None]) @ own)
     for effects in system.effects:
         levels = system.levels[effects.factor]

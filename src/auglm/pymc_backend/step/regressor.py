@@ -16,7 +16,7 @@ MOST_DENSE_COLUMNS = 4096
 MOST_DENSE_ENTRIES = 2**28
 
 
-class Term:
+class Regressor:
     """If each row uses one level of the variable, that is held as `codes` and a few columns; otherwise it is dense.
 
     The sweep sees standard normals w, where the flattened value is `mean + factor @ w`, block by block.
@@ -108,7 +108,7 @@ class Term:
         w = centred / self.factor if self.factor.shape[-1] == 1 else np.linalg.solve(self.factor, centred)
         return w.ravel()[self.index.ravel()]
 
-    def colour(self, w: np.ndarray) -> np.ndarray:
+    def unwhiten(self, w: np.ndarray) -> np.ndarray:
         flat = np.empty_like(self.mean)
         flat[self.index.ravel()] = w
         centred = np.einsum("bij,bj->bi", self.factor, flat.reshape(len(self.factor), -1))

@@ -12,13 +12,15 @@ from auglm.pymc_backend.graphs import REWRITTEN, Point
 from auglm.pymc_backend.step.graphs import Expression, Refusal, Values
 from auglm.pymc_backend.step.linear_system import LinearSystem
 from auglm.pymc_backend.step.selection import Regression
+from auglm.sampling.core.block import BlockTuning
 from auglm.sampling.core.columns import predict
-from auglm.sampling.core.layout import columns_of, partition
+from auglm.sampling.core.layout import columns_of, lay_out, partition
 from auglm.sampling.core.trace import Trace
 from auglm.sampling.gibbs.block import GibbsBlock
+from auglm.sampling.tuning.proposals import random_walk
 
 
-class Conditional:
+class RegressionUpdate:
     """Each step draws the latent variables from the current point, and then all of its variables from one Gaussian."""
 
     def __init__(self, model: pm.Model, regression: Regression, point: Point) -> None:
@@ -87,17 +89,15 @@ class Conditional:
         system = self.linear.system
         self._require_finite(system.values, system.offset, system.y)
         self.position, self.sweeps = system.start.copy(), []
-        assert system.family.scheme
         for factors in partition(system, [0]):
-            block = GibbsBlock(system, system.family.scheme, 0, factors)
-            block.omega_varies |= self.linear.gram_varies or bool(system.family.auxiliary)
+            block = GibbsBlock(system, lay_out(system, [0], factors), 0, self.linear.gram_varies)
             trace = Trace(self.position, block.layout.index, self.position[None], 1, np.zeros(1, bool))
-            self.sweeps.append(block.open(self.rng, trace, 0.0).run)
+            self.sweeps.append(block.open(self.rng, trace, BlockTuning(random_walk(0), None), 0.0).run)
 
     def _verify(self, values: Values) -> None:
         """The arrays that the sweep will see must give the model's own density, row by row, near this point."""
         linear, system, rng = self.linear, self.linear.system, np.random.default_rng(0)
-        W = columns_of(system, list(system.effects), list(system.coefficients))
+        W = columns_of(system, system.effects, system.coefficients)
 
         def predictors(position: np.ndarray) -> np.ndarray:
             eta = np.empty_like(system.offset)

@@ -1,0 +1,162 @@
+"""Finding the posterior's modes, and weighing them. Chains that start together could not reveal a second one.
+
+Two kinds arise. A group sd can be small with a slope explaining the groups' differences, or large with the slope left
+to the differences within them, so each sd is scanned over its whole range. And when the noise has a formula, the mean
+can fit some rows closely and call the rest noisy, so Newton's method starts from each such choice.
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from auglm.sampling.core.block import Whitened
+from auglm.sampling.jumps import Mode
+from auglm.sampling.sampler import Sampler
+from auglm.sampling.split_hmc.expansion import expand
+from auglm.sampling.tuning import thresholds
+from auglm.sampling.tuning.newton import climb, climb_block
+
+_GRID = np.arange(-thresholds.SCAN_REACH, thresholds.SCAN_REACH + 1e-9, thresholds.SCAN_STEP)
+_PATH = np.linspace(0, 1, 12)
+_NUDGE = 0.05
+
+
+def find_modes(sampler: Sampler) -> list[Mode]:
+    """Those that may hold some of the mass, the heaviest first."""
+    mode = climb(sampler, sampler.system.start)
+    rivals: list[np.ndarray] = []
+    for _ in range(2 * bool(len(sampler.system.theta_priors))):  # the second scan has the noise that the first found
+        best, others = _scan(sampler, mode)
+        mode, rivals = climb(sampler, best), rivals + others
+    found = [mode]
+    for start in (*rivals, *_tilted(sampler, mode.position)):
+        rival = _ascend(sampler, start, rounds=1)
+        if all(_are_apart(sampler, other, rival) for other in found):
+            found.append(rival)
+    if len(found) == 1:
+        return found
+    weighed = sorted(
+        (_weigh(sampler, _ascend(sampler, one.position, rounds=5)) for one in found), key=lambda one: -one.log_mass
+    )
+    kept: list[Mode] = []
+    for one in weighed:
+        log_mass = one.log_mass - weighed[0].log_mass
+        if not kept or (log_mass > thresholds.NEGLIGIBLE_LOG_MASS and all(_are_apart(sampler, k, one) for k in kept)):
+            kept.append(one._replace(log_mass=log_mass))
+    return kept
+
+
+def _spaces(sampler: Sampler, mode: Mode, position: np.ndarray) -> Iterator[Whitened]:
+    for block, approximation in zip(sampler.exact_blocks, mode.approximations, strict=True):
+        yield block.whitened(approximation, position)
+
+
+def _along(space: Whitened, theta: np.ndarray, entry: int, steps: np.ndarray) -> np.ndarray:
+    """The log-density of theta with b integrated out, as one entry moves."""
+    thetas = np.tile(theta, (len(steps), 1))
+    thetas[:, entry] += steps
+    return np.nan_to_num([space.log_marginal(one) for one in thetas], nan=-np.inf, posinf=-np.inf, neginf=-np.inf)
+
+
+def _peaks(heights: np.ndarray) -> list[int]:
+    """The highest, and any other that a deep valley parts from all higher ground."""
+    found, padded = [int(heights.argmax())], np.pad(heights, 1, constant_values=-np.inf)
+    for j in np.flatnonzero((heights > padded[:-2]) & (heights >= padded[2:])):
+        valleys = [heights[min(j, k) : max(j, k)].min() for k in np.flatnonzero(heights > heights[j])]
+        if valleys and max(valleys) < heights[j] - thresholds.VALLEY_DEPTH:
+            found.append(int(j))
+    return found
+
+
+def _scan(sampler: Sampler, mode: Mode) -> tuple[np.ndarray, list[np.ndarray]]:
+    """The position with each sd in turn moved to its highest peak, and a position at each lower peak."""
+    best, rivals = mode.position.copy(), []
+    for space in _spaces(sampler, mode, best):
+        layout = space.layout
+        for entry in layout.sds if layout.sigma is None else [*layout.sds, layout.sigma]:
+            at, heights = layout.theta_index[entry], _along(space, best[layout.theta_index], entry, _GRID)
+            if heights.max() == -np.inf:
+                continue
+            top, *others = _peaks(heights)
+            for peak in others:
+                rivals.append(best.copy())
+                rivals[-1][at] += _GRID[peak]
+            best[at] += _GRID[top]
+    return best, rivals
+
+
+def _tilted(sampler: Sampler, position: np.ndarray) -> Iterator[np.ndarray]:
+    """Starts at which the mean fits only the rows that are like one row in the formula for the noise."""
+    system, main = sampler.system, None
+    for c in system.coefficients:
+        if c.predictor in system.main or c.size < 2:
+            continue
+        main = main or sampler.hmc_blocks([*system.main])
+        X = system.values[c.values : c.values + c.size]
+        inverse = np.linalg.pinv(X @ X.T)
+        distance = np.einsum("pn,pn->n", X, inverse @ X)
+        information, sign = expand(system, position[None]).omega[0, 0], 0.0
+        for _ in range(min(2 * c.size - 1, thresholds.MOST_TILTS)):
+            if distance[row := distance.argmax()] <= 0:
+                break
+            direction = inverse @ X[:, row] / (X[:, row] @ inverse @ X[:, row])  # raises this row's predictor by one
+            if not sign:  # does a higher predictor mean less noise?
+                probe = position.copy()
+                probe[c.places] += _NUDGE * direction
+                sign = np.sign((expand(system, probe[None]).omega[0, 0] - information) @ (direction @ X))
+            start = position.copy()
+            start[c.places] += sign * thresholds.TILT * direction
+            for block in main:
+                climb_block(block, start)
+            start[c.places] = position[c.places]
+            for block in sampler.hmc_blocks([c.predictor]):
+                climb_block(block, start)
+            yield start
+            apart = X - X[:, [row]]
+            distance = np.minimum(distance, np.einsum("pn,pn->n", apart, inverse @ apart) - 1e-12)
+
+
+def _ascend(sampler: Sampler, position: np.ndarray, rounds: int) -> Mode:
+    """Newton's method on b, and on each entry of theta in turn. The curvature in theta gives its sds."""
+    mode, sds = climb(sampler, position), np.ones(len(position))
+    for _ in range(rounds if len(sampler.system.theta_priors) else 0):
+        position = mode.position.copy()
+        for space in _spaces(sampler, mode, position):
+            for entry, at in 3 * [*enumerate(index := space.layout.theta_index)]:
+                below, here, above = _along(space, position[index], entry, _NUDGE * np.arange(-1, 2))
+                if np.isfinite(below + here + above):
+                    curvature = max((2 * here - below - above) / _NUDGE**2, 0.1)
+                    step = (above - below) / (2 * _NUDGE) / curvature
+                    position[at] += np.clip(step, -thresholds.SCAN_STEP / 2, thresholds.SCAN_STEP / 2)
+                    sds[at] = curvature**-0.5
+        mode = climb(sampler, position)
+    return mode._replace(sds=sds)
+
+
+def _are_apart(sampler: Sampler, first: Mode, second: Mode) -> bool:
+    """Whether a deep valley lies on the straight line between them in (theta, u), in some block."""
+    for space, end in zip(
+        _spaces(sampler, first, first.position), _spaces(sampler, first, second.position), strict=True
+    ):
+        u, theta = space.u_of(first.position), space.given.theta.copy()
+        du, dtheta, heights = end.u_of(second.position) - u, end.given.theta - theta, []
+        for t in _PATH if du @ du + dtheta @ dtheta > 1 else ():
+            space.log_marginal(theta + t * dtheta)
+            heights.append(space.log_density(u + t * du))
+        if heights and not min(heights[0], heights[-1]) - np.min(heights) < thresholds.VALLEY_DEPTH:
+            return True
+    return False
+
+
+def _weigh(sampler: Sampler, mode: Mode) -> Mode:
+    """Laplace's approximation. The first block gives the likelihood, and the others add their own effects."""
+    assert mode.sds is not None
+    first, *others = _spaces(sampler, mode, mode.position)
+    total = first.log_density(first.u_of(mode.position)) + np.log(mode.sds).sum()
+    for space in others:
+        total += space.given.log_weight[0]
+        for block, Lambda in zip(space.layout.priors.effects, space.given.Lambda, strict=True):
+            k, levels = block["k"], block["levels"]
+            effects = space.b[block["first"] :][: k * levels].reshape(k, levels)
+            total -= np.sum(effects * (Lambda[:k, :k] @ effects)) / 2
+    return mode._replace(log_mass=total if np.isfinite(total) else -np.inf)

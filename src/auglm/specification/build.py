@@ -1,0 +1,98 @@
+"""From a design, a family and the user's priors to a specification."""
+
+import re
+from collections import Counter
+from collections.abc import Mapping
+
+import numpy as np
+
+from auglm.families.base import Family, Parameter
+from auglm.formula import Design
+from auglm.formula.arrays import INTERCEPT, FormulaArrays, GroupArrays
+from auglm.messages import unknown
+from auglm.priors.keys import PriorKeys
+from auglm.priors.prior import Prior
+from auglm.specification.identification import identification_notes
+from auglm.specification.specification import Predictor, Specification
+from auglm.terms.coefficient_priors import resolve_coefficients
+from auglm.terms.constant import ConstantParameter
+from auglm.terms.fixed import FixedEffects
+from auglm.terms.group import GroupEffects
+from auglm.terms.group_priors import resolve_group
+from auglm.terms.span import Span
+
+
+def specify(design: Design, family: Family, priors: Mapping[str, Prior]) -> Specification:
+    outcome = family.observe(design.response, design.rows.index)
+    # Rows with no trials add nothing to the likelihood, so they must not move the default priors either.
+    if not (informative := outcome.trials > 0).any():
+        raise ValueError(f"Every row of {design.response.name} has zero trials.")
+    rows, seen = (
+        (design.rows, outcome) if informative.all() else (design.rows.take(informative), outcome.take(informative))
+    )
+    keys, span, size = PriorKeys(priors), Span.of(rows.mean.X), family.size(seen, rows.mean.offset)
+    main = family.main_parameters(seen, rows.mean.offset)
+    if INTERCEPT not in rows.mean.columns:  # the noise or the group effects may have to make up the level
+        size = max(size, max(abs(parameter.centre) for parameter in main) * span.nearest_constant[1])
+    others = family.other_parameters(seen, size)
+    for name in rows.others.keys() - (names := [parameter.name for parameter in others]):
+        raise unknown(f"parameter of the {family.name} family", name, names)
+
+    predictors, notes = [], []
+    for parameter in main:
+        fixed, groups = _terms(
+            parameter := parameter._replace(width=parameter.width * size), rows.mean, span, size, keys
+        )
+        predictors.append(Predictor(parameter, (fixed, *groups), size))
+        if len(predictors) == 1 or fixed.prior.others:
+            notes += identification_notes(rows.mean, span, fixed.prior, family.escapes(seen), "")
+    for parameter in others:
+        if not (own := rows.others.get(parameter.name)):
+            keys.refuse_ambiguous([parameter.square or ""], rows.mean.columns)
+            predictors.append(Predictor(parameter, (ConstantParameter.resolve(parameter, keys),), is_constant=True))
+            continue
+        parameter = parameter._replace(centre=parameter.centre - own.offset.mean())
+        fixed, groups = _terms(parameter, own, Span.of(own.X), 1.0, keys)
+        predictors.append(Predictor(parameter, (fixed, *groups)))
+        if parameter.has_limit and any(prior.name == "Flat" for _, prior in fixed.prior.others):
+            raise ValueError(
+                f"Flat priors make the posterior improper: the likelihood levels off as {parameter.name} goes to its "
+                f"limit. Give {parameter.prefix}coefficients a proper prior."
+            )
+        notes += identification_notes(own, fixed.span, fixed.prior, [], parameter.prefix)
+    keys.refuse_unused()
+
+    specification = Specification(
+        design, family, dict(priors), design.rows, outcome, tuple(predictors), tuple(dict.fromkeys(notes))
+    )
+    _check_labels(specification)
+    return specification
+
+
+def _terms(
+    parameter: Parameter, design: FormulaArrays, span: Span, size: float, keys: PriorKeys
+) -> tuple[FixedEffects, list[GroupEffects]]:
+    """The terms of one formula. In the first formula, a key with no prefix reaches every parameter."""
+
+    def names(term: GroupArrays) -> list[str]:
+        """A key on the factor `g` also reaches its later term `g.1`."""
+        first = re.sub(r"\.\d+$", "", term.name)
+        shared = any(t.name == first != term.name and np.array_equal(t.codes, term.codes) for t in design.groups)
+        return [first, term.name] if shared else [term.name]
+
+    prefix = parameter.prefix
+    prefixes = ("", prefix) if parameter.is_main else (prefix,)
+    prior = resolve_coefficients(design, span, keys, prefixes, (parameter.centre, parameter.width), size)
+    groups = [
+        GroupEffects(prefix, term, resolve_group(term, names(term), keys, prefixes, size)) for term in design.groups
+    ]
+    return FixedEffects(prefix, design, span, size, prior), groups
+
+
+def _check_labels(specification: Specification) -> None:
+    if not specification.variables:
+        raise ValueError("The model has no parameters. Add an intercept or a term to the formula.")
+    labels = Counter(label for v in specification.variables if v.role != "effects" for label in v.labels)
+    label, count = labels.most_common(1)[0] if labels else ("", 0)
+    if count > 1:
+        raise ValueError(f"Two parameters would both be labelled {label!r}. Rename the column that clashes.")

@@ -1,0 +1,132 @@
+"""What every term provides. A new term subclasses `Term` in a file of its own."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from auglm.families.links import Tensor
+from auglm.formula.arrays import FormulaArrays
+from auglm.notation import Formula, Line, Symbol
+from auglm.priors.prior import Prior
+from auglm.terms.coefficient_priors import CoefficientPrior
+from auglm.terms.gaussian import AnyGaussian, GroupedGaussian
+
+type Posterior = dict[str, np.ndarray]
+"""Draws by variable name, each shaped (chain, draw, *variable.shape)."""
+
+type Contribution = Callable[[slice], np.ndarray]
+"""What a term adds to some rows in each draw, shaped (row, draw), or (1, draw) if that is the same for all."""
+
+
+def storable(name: str) -> str:
+    """PyMC and netCDF both refuse "/" in a name, so it becomes the division slash."""
+    return name.replace("/", "∕")
+
+
+def in_template(text: str) -> str:
+    return text.replace("{", "{{").replace("}", "}}")
+
+
+class Variable(NamedTuple):
+    """One array of parameters, as it appears in PyMC and in `idata`."""
+
+    name: str
+    role: str
+    """One of "coefficients", "constant", "sd", "cor" and "effects". Summaries hide effects."""
+    coords: dict[str, tuple[str, ...]]
+    template: str
+    """Formatted with one coordinate per dim, it gives a scalar's label."""
+
+    @property
+    def dims(self) -> tuple[str, ...]:
+        return tuple(self.coords)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return tuple(len(values) for values in self.coords.values())
+
+    @property
+    def labels(self) -> list[str]:
+        """In the order of the flattened array."""
+        if len(self.coords) == 2:
+            levels, columns = self.coords.values()
+            return [self.template.format(level, column) for level in levels for column in columns]
+        return [self.template.format(value) for value in next(iter(self.coords.values()), ("",))]
+
+
+class PymcBuilder(Protocol):
+    """Adds variables to the PyMC model in context, each with a start and a transform that suit NUTS."""
+
+    def coefficients(self, name: str, prior: CoefficientPrior) -> Tensor:
+        """The b of the `DenseGaussian` of this name."""
+
+    def constant(self, name: str, free_name: str, prior: Prior, power: int) -> Tensor:
+        """The parameter of this name, raised to `power`."""
+
+    def effects(
+        self, gaussian: GroupedGaussian, name: Callable[[str], str], sds: Sequence[Prior], eta: float
+    ) -> tuple[Tensor, Tensor | None, Tensor | None]:
+        """Its b, sds and correlations. `name` turns "sd", "cor_factor" and "raw_effects" into variables' names."""
+
+    def record(self, values: dict[str, Tensor]) -> dict[str, Tensor]:
+        """Make a Deterministic of each that is not yet a variable of the model."""
+
+
+class Term(ABC):
+    """One summand of a linear predictor, with its prior. `design` is always its formula, evaluated on some rows."""
+
+    @property
+    @abstractmethod
+    def variables(self) -> list[Variable]:
+        """Its parameters, as a fit reports them."""
+
+    # Sampling
+
+    @abstractmethod
+    def gaussian(self, design: FormulaArrays) -> AnyGaussian:
+        """Its columns and its prior. A prior that is only for NUTS is replaced by a normal that resembles it."""
+
+    @abstractmethod
+    def report(self, b: np.ndarray, theta: np.ndarray) -> Posterior:
+        """Its variables, from draws of the Gaussian's b and theta."""
+
+    @property
+    @abstractmethod
+    def priors_for_nuts(self) -> list[Prior]:
+        """Those of its priors that the compiled samplers do not take."""
+
+    @abstractmethod
+    def add_to_pymc(self, design: FormulaArrays, builder: PymcBuilder) -> Tensor | None:
+        """Add its variables to the model, and return its part of the predictor."""
+
+    # Prediction
+
+    @abstractmethod
+    def contribution(self, design: FormulaArrays, draws: Posterior, size: int, key: int) -> Contribution | None:
+        """Each of `draws` has `size` of them on its first axis. `key` seeds whatever new rows need drawn."""
+
+    @abstractmethod
+    def draw_prior(self, size: int, rng: np.random.Generator) -> Posterior:
+        """Its variables, with `size` independent draws on the first axis."""
+
+    def equally_likely(self, draws: Posterior) -> Posterior:
+        """Its variables with their part that the training rows cannot see times -2; empty if there is no such part."""
+        return {}
+
+    # Display
+
+    @property
+    @abstractmethod
+    def summand(self) -> Formula:
+        """Its part of the predictor's equation; empty if it needs none."""
+
+    @property
+    @abstractmethod
+    def laws(self) -> tuple[list[Line], list[Line]]:
+        """Its lines among the model's equations, and among the priors."""
+
+    @abstractmethod
+    def nodes(self, prefix: str) -> dict[Symbol, list[str]]:
+        """Its nodes in the model's graph, each with the hyperparameters that point to it."""

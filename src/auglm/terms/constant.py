@@ -1,0 +1,72 @@
+"""The intercept that is the whole predictor of a parameter with no formula. Its prior is on the parameter itself."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from auglm.families.base import Parameter
+from auglm.families.links import Tensor
+from auglm.formula.arrays import FormulaArrays
+from auglm.notation import Formula, Line, Symbol
+from auglm.priors.keys import PriorKeys
+from auglm.priors.prior import Prior
+from auglm.terms.base import Contribution, Posterior, PymcBuilder, Term, Variable
+from auglm.terms.gaussian import DenseGaussian
+
+
+@dataclass(frozen=True, eq=False)
+class ConstantParameter(Term):
+    parameter: Parameter
+    prior: Prior
+    power: int
+    """2 if the prior is on the parameter's square."""
+
+    @classmethod
+    def resolve(cls, parameter: Parameter, keys: PriorKeys) -> ConstantParameter:
+        plain = keys.find([parameter.name], parameter.link.support)
+        square = keys.find([parameter.square], "positive") if parameter.square else None
+        if plain and square:
+            raise ValueError(f"Give a prior for {parameter.name!r} or for {parameter.square!r}, not for both.")
+        assert parameter.prior
+        key, prior = plain or square or (parameter.name, parameter.prior)
+        return cls(parameter, prior.select(key, 1, 0), 2 if square else 1)
+
+    @property
+    def variables(self) -> list[Variable]:
+        return [Variable(self.parameter.name, "constant", {}, self.parameter.name)]
+
+    def gaussian(self, design: FormulaArrays) -> DenseGaussian:
+        density = self.prior.density(self.parameter.link.support).transformed(factor=1 / self.power)
+        normal, student = np.empty((0, 2)), np.empty((0, 3))
+        return DenseGaussian(self.parameter.name, design.X, np.eye(1), np.ones(1), normal, student, (density,))
+
+    def report(self, b: np.ndarray, theta: np.ndarray) -> Posterior:
+        return {self.parameter.name: self.parameter.link.inverse(b[..., 0])}
+
+    @property
+    def priors_for_nuts(self) -> list[Prior]:
+        return [] if self.prior.has_density(self.parameter.link.support) else [self.prior]
+
+    def add_to_pymc(self, design: FormulaArrays, builder: PymcBuilder) -> Tensor:
+        name, square = self.parameter.name, self.parameter.square
+        free = builder.constant(name, square if square and self.power == 2 else name, self.prior, self.power)
+        return self.parameter.link.tensor_forward(builder.record({name: np.sqrt(free)})[name])
+
+    def contribution(self, design: FormulaArrays, draws: Posterior, size: int, key: int) -> Contribution:
+        with np.errstate(divide="ignore"):
+            eta = self.parameter.link.forward(draws[self.parameter.name])[None]
+        return lambda rows: eta
+
+    def draw_prior(self, size: int, rng: np.random.Generator) -> Posterior:
+        return {self.parameter.name: self.prior.draw(rng, (size,)) ** (1 / self.power)}
+
+    @property
+    def summand(self) -> Formula:
+        return []
+
+    @property
+    def laws(self) -> tuple[list[Line], list[Line]]:
+        return [], [Line([Symbol(self.parameter.name), *["²"] * (self.power == 2)], "~", [str(self.prior)])]
+
+    def nodes(self, prefix: str) -> dict[Symbol, list[str]]:
+        return {}

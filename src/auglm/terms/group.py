@@ -1,0 +1,184 @@
+"""The effects of one grouping factor, as in `(x | g)`: each level's are a draw from one normal population."""
+
+import hashlib
+from dataclasses import dataclass
+from functools import cache, lru_cache
+from itertools import accumulate
+from typing import Any
+
+import numpy as np
+
+from auglm.families.links import Tensor
+from auglm.formula.arrays import INTERCEPT, FormulaArrays, GroupArrays
+from auglm.messages import listing
+from auglm.notation import Formula, Line, Symbol, joined
+from auglm.priors.correlations import lkj_densities
+from auglm.priors.prior import Prior
+from auglm.terms.base import Contribution, Posterior, PymcBuilder, Term, Variable, in_template, storable
+from auglm.terms.coefficient_priors import gaussian_root
+from auglm.terms.gaussian import GroupedGaussian, scales_of, theta_by_block
+from auglm.terms.group_priors import GroupPrior, correlated_pairs
+
+_CACHED_CELLS = 2**23
+
+
+@dataclass(frozen=True, eq=False)
+class GroupEffects(Term):
+    prefix: str
+    fitted: GroupArrays
+    """Its columns and levels in the training rows."""
+    prior: GroupPrior
+
+    def name(self, role: str) -> str:
+        return storable(f"{self.prefix}{role}({self.fitted.name})")
+
+    def _within(self, design: FormulaArrays) -> GroupArrays | None:
+        return next((columns for columns in design.groups if columns.name == self.fitted.name), None)
+
+    @property
+    def variables(self) -> list[Variable]:
+        term, prefix, factor = self.fitted, in_template(self.prefix), in_template(self.fitted.name)
+        columns, found = {self.name("column"): term.columns}, []
+        pairs = tuple(f"{term.columns[a]},{term.columns[c]}" for a, c in correlated_pairs(term))
+        if not self.prior.known:
+            found.append(Variable(self.name("sd"), "sd", columns, f"{prefix}sd({{}}|{factor})"))
+        if not self.prior.known and pairs:
+            found.append(Variable(self.name("cor"), "cor", {self.name("pair"): pairs}, f"{prefix}cor({{}}|{factor})"))
+        coords = {storable(f"level({term.name})"): term.levels} | columns
+        return [*found, Variable(self.name("effects"), "effects", coords, f"{prefix}{{1}}|{factor}[{{0}}]")]
+
+    # Sampling
+
+    def gaussian(self, design: FormulaArrays) -> GroupedGaussian:
+        term, prior, k = self._within(design), self.prior, len(self.fitted.columns)
+        assert term
+        columns = self.name("effects"), prior.columns(term), term.codes, len(term.levels)
+        if prior.known:
+            mean, root = gaussian_root(prior.known, k)
+            return GroupedGaussian(*columns, (k,), mean=mean, precision=root.T @ root)
+        densities, start = [], []
+        for size, end in zip(term.blocks, accumulate(term.blocks), strict=True):
+            partials = lkj_densities(size, prior.eta)
+            densities += [*(sd.density("positive") for sd in prior.sds[end - size : end]), *partials]
+            start += [*np.log(prior.units[end - size : end] / 2), *[0.0] * len(partials)]
+        return GroupedGaussian(*columns, term.blocks, tuple(densities), tuple(start))
+
+    def report(self, b: np.ndarray, theta: np.ndarray) -> Posterior:
+        if self.prior.known:
+            return self._reported(b, None, None)
+        sd, R = scales_of(theta, self.fitted.blocks)
+        a, c = np.array(correlated_pairs(self.fitted), int).reshape(-1, 2).T
+        return self._reported(b, sd, np.vecdot(R[..., a, :], R[..., c, :]) if len(a) else None)
+
+    def _reported(self, b: Any, sd: Any, cor: Any) -> dict[str, Any]:
+        """The model's own variables, from arrays or tensors of those that have the priors."""
+        prior = self.prior
+        if prior.known:
+            return {self.name("effects"): b + gaussian_root(prior.known, len(self.fitted.columns))[0]}
+        sd, cor = prior.own_scales(self.fitted, sd, cor)
+        found = {self.name("effects"): b if prior.basis is None else b @ prior.basis.T, self.name("sd"): sd}
+        return found if cor is None else found | {self.name("cor"): cor}
+
+    @property
+    def priors_for_nuts(self) -> list[Prior]:
+        return [sd for sd in self.prior.sds if not sd.has_density("positive")]
+
+    def add_to_pymc(self, design: FormulaArrays, builder: PymcBuilder) -> Tensor:
+        def name(role: str) -> str:
+            return self.name("orthogonal_sd" if role == "sd" and self.prior.basis is not None else role)
+
+        free = builder.effects(self.gaussian(design), name, self.prior.sds, self.prior.eta)
+        effects, term = builder.record(self._reported(*free))[self.name("effects")], self._within(design)
+        assert term
+        first, *others = (
+            effects[:, j][term.codes] * (1 if (z == 1).all() else z.copy()) for j, z in enumerate(term.Z.T)
+        )
+        return sum(others, first)
+
+    # Prediction
+
+    def contribution(self, design: FormulaArrays, draws: Posterior, size: int, key: int) -> Contribution | None:
+        """A label that the fit has not seen gets effects from the population, the same wherever it occurs."""
+        if not (term := self._within(design)):
+            return None
+        fitted, population = draws[self.name("effects")], cache(lambda: self.population(draws, size))
+        used, places = np.unique(term.codes, return_inverse=True)
+        used = used[used < fitted.shape[1]]
+        table = np.empty((len(used), len(term.columns), size))  # so that a row reads one stretch of memory
+        for first in range(0, len(used), 64):
+            table[first : first + 64] = fitted[:, used[first : first + 64]].transpose(1, 2, 0)
+
+        @lru_cache(_CACHED_CELLS // fitted[:, 0].size + 1)
+        def unseen(code: int) -> np.ndarray:
+            label = ascii((self.name("effects"), term.levels[code]))
+            rng = np.random.default_rng([key, int.from_bytes(hashlib.sha256(label.encode()).digest())])
+            mean, root = population()
+            return (mean + np.einsum("sij,sj->si", root, rng.standard_normal(root.shape[:2]))).T
+
+        def at(rows: slice) -> np.ndarray:
+            if places[rows].max() < len(table):
+                return np.einsum("rk,rks->rs", term.Z[rows], table[places[rows]])
+            pairs = zip(places[rows], term.codes[rows], strict=True)
+            return np.einsum("rk,rks->rs", term.Z[rows], [table[j] if j < len(table) else unseen(c) for j, c in pairs])
+
+        return at
+
+    def population(self, draws: Posterior, size: int) -> tuple[np.ndarray, np.ndarray]:
+        """The mean of a level's effects, and a square root of their covariance in each draw."""
+        k = len(self.fitted.columns)
+        if self.prior.known:
+            mean, inverse_root = gaussian_root(self.prior.known, k)
+            return mean, np.broadcast_to(np.linalg.inv(inverse_root), (size, k, k))
+        root = np.tile(np.eye(k), (size, 1, 1))
+        if pairs := correlated_pairs(self.fitted):
+            above, below = np.transpose(pairs)
+            root[:, below, above] = draws[self.name("cor")]
+            values, vectors = np.linalg.eigh(root)  # unlike Cholesky, it takes correlations that have rounded to ±1
+            root = vectors * np.sqrt(np.maximum(values, 0))[:, None] @ vectors.mT
+        return np.zeros(k), draws[self.name("sd")][:, :, None] * root
+
+    def draw_prior(self, size: int, rng: np.random.Generator) -> Posterior:
+        term, prior, found = self.fitted, self.prior, {}
+        noise = rng.standard_normal((size, len(term.levels), len(term.columns)))
+        if not prior.known:
+            theta, sds = np.empty((size, sum(k * (k + 1) // 2 for k in term.blocks))), iter(prior.sds)
+            for log_sds, partials in theta_by_block(theta, term.blocks):
+                log_sds.T[:] = [np.log(next(sds).draw(rng, (size,))) for _ in log_sds.T]
+                for z, density in zip(partials.T, lkj_densities(len(log_sds.T), prior.eta), strict=True):
+                    z[:] = density.draw(rng, (size,))
+            found = self.report(noise, theta)
+        mean, root = self.population(found, size)
+        return found | {self.name("effects"): mean + noise @ root.mT}
+
+    # Display
+
+    def _symbol(self, column: str) -> Symbol:
+        return Symbol("u", f"{self.prefix}{column}|{self.fitted.name}")
+
+    @property
+    def summand(self) -> Formula:
+        return joined([[self._symbol(c), *["·", c] * (c != INTERCEPT)] for c in self.fitted.columns], " + ")
+
+    def _hyperparameters(self, prefix: str) -> list[str]:
+        kinds = [] if self.prior.known else ["sd", "cor"][: 1 + (max(self.fitted.blocks) > 1)]
+        return [f"{prefix}{kind}({self.fitted.name})" for kind in kinds]
+
+    @property
+    def laws(self) -> tuple[list[Line], list[Line]]:
+        term, prior = self.fitted, self.prior
+        effects, each = joined([[self._symbol(c)] for c in term.columns], ", "), f"for each level of {term.name}"
+        if prior.known:
+            return [], [Line(effects, "~", [str(prior.known)], each)]
+        sd, *cor = self._hyperparameters(self.prefix)
+        pairs = zip(term.columns, prior.sds, strict=True)
+        lines = [Line([f"{self.prefix}sd({column}|{term.name})"], "~", [str(one)]) for column, one in pairs]
+        if cor:
+            blocks = np.split(np.array(term.columns), np.cumsum(term.blocks)[:-1])
+            remark = "; ".join(f"among {listing(block)}" for block in blocks if len(block) > 1) * (len(blocks) > 1)
+            lines.append(Line([*cor], "~", [str(Prior("LKJ", eta=prior.eta))], remark))
+        if prior.basis is not None:
+            lines = [line._replace(remark="default, with the columns made orthogonal") for line in lines]
+        return [Line(effects, "~", [f"MvNormal(0, {sd}, {cor[0]})" if cor else f"Normal(0, {sd})"], each)], lines
+
+    def nodes(self, prefix: str) -> dict[Symbol, list[str]]:
+        return {Symbol("u", prefix + self.fitted.name): self._hyperparameters(prefix)}
