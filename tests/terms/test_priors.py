@@ -232,3 +232,13 @@ def test_flat_priors_are_refused_where_the_likelihood_levels_off():
         Model(["g ~ x", "zi ~ 1"], FRAME, "zero_inflated_poisson", priors={"zi_coefficients": Prior("Flat")})
     with pytest.raises(ValueError, match="improper"):
         Model("y ~ x", FRAME.assign(y=2 * (FRAME.x > 0) + FRAME.g % 2), "categorical", priors={"slopes": Prior("Flat")})
+
+
+def test_the_key_sd_covers_every_sd_of_its_formula_that_has_no_prior_of_its_own():
+    priors = {key: Prior("HalfNormal", sigma=s) for key, s in {"sd": 2, "sd(w|g)": 3, "sigma_sd": 4}.items()}
+    formulas = ["y ~ (w | g) + (1 | f) + (0 + x | g:f)", "sigma ~ (1 | g)"]
+    printed = str(Model(formulas, FRAME, priors=priors | {"effects(g:f)": Prior("Normal")}))
+    for label, sigma in {" sd(Intercept|g)": 2, " sd(Intercept|f)": 2, "sd(w|g)": 3, "_sd(Intercept|g)": 4}.items():
+        assert f"{label} ~ HalfNormal(sigma={sigma})" in printed
+    printed = str(Model("y ~ sd + (1 | g)", FRAME.assign(sd=FRAME.x), priors={"sd": Prior("Normal", sigma=7)}))
+    assert "sigma=7" in printed and "sd(Intercept|g) ~ Exponential" in printed

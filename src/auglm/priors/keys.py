@@ -29,6 +29,7 @@ class PriorKeys:
         self._priors: dict[str, Prior] = {}
         self._spelling: dict[str, str] = {}
         self._offered: dict[str, str] = {}
+        self._of_coefficients: set[str] = set()
         for key, prior in priors.items():
             if not isinstance(key, str) or not isinstance(prior, Prior):
                 raise ValueError(f"priors must map names to auglm.Prior objects, but {key!r} maps to {prior!r}.")
@@ -44,10 +45,20 @@ class PriorKeys:
         found = None
         for key in keys if self else ():
             self._offered[same := canonical(key)] = key
+            if support == "real":
+                self._of_coefficients.add(key)
             if prior := self._priors.get(same):
                 if prior.support not in _ACCEPTS[support]:
                     raise ValueError(f"The prior for {key!r} must be {_NEEDS[support]}, not {prior}.")
                 found = key, prior
+        return found
+
+    def every_sd(self, prefixes: Sequence[str]) -> list[str]:
+        """The keys for all of a formula's sds. A coefficient that is labelled `sd` keeps its own key."""
+        found = [key for prefix in prefixes if (key := f"{prefix}sd") not in self._of_coefficients]
+        for key in found:
+            if (prior := self._priors.get(canonical(key))) and any(map(np.ndim, prior.parameters.values())):
+                raise ValueError(f"The prior for {key!r} covers every sd, so its parameters must be single numbers.")
         return found
 
     def share_out(

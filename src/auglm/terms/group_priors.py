@@ -80,11 +80,13 @@ def resolve_group(
     k = len(term.columns)
     covers = [(spellings("sd", [name]), range(k)) for name in names]
     covers += [(spellings("sd", [f"{column}|{term.name}"]), range(j, j + 1)) for j, column in enumerate(term.columns)]
-    named_sds = keys.share_out(covers, k, "positive")
+    known_effects = keys.find(spellings("effects"), "real")
+    every = [] if known_effects else keys.every_sd(prefixes)
+    named_sds = keys.share_out([(every, range(k)), *covers], k, "positive")
     correlation = keys.find(spellings("cor"), "correlation") if max(term.blocks) > 1 else None
 
-    if found := keys.find(spellings("effects"), "real"):
-        key, known = found
+    if known_effects:
+        key, known = known_effects
         if not is_gaussian(known):
             raise ValueError(f"The prior for {key!r} must be a Normal or an MvNormal, not {known}.")
         if named_sds or correlation:
