@@ -226,8 +226,8 @@ def test_a_newer_or_edited_file(path):
     with pytest.raises(ValueError, match="damaged"):
         auglm.load(path)
     with h5py.File(path, "r+") as file:
-        file.attrs["auglm_format_version"] = 2
-    with pytest.raises(ValueError, match="version 2.*Upgrade"):
+        file.attrs["auglm_format_version"] = 3
+    with pytest.raises(ValueError, match="version 3.*Upgrade"):
         auglm.load(path)
 
 

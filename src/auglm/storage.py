@@ -16,14 +16,16 @@ from auglm.display.equations import describe_model
 from auglm.display.markup import text_lines
 from auglm.families import get_family
 from auglm.formula import build_design
+from auglm.plain_data import decode, encode
 from auglm.posterior.datatree import SAMPLE_DIMS, latent_names, row_coordinate
 from auglm.priors.prior import Prior
 from auglm.safe_files import add_checksums, check_text_heaps, verify_checksums, write_whole
 from auglm.specification.build import specify
 from auglm.specification.run import Run
 from auglm.specification.specification import ROW, Specification
+from auglm.version_1 import defaults_of_version_1
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _VERSION, _GROUP = "auglm_format_version", "auglm"
 
 
@@ -70,16 +72,16 @@ def load(path: str | os.PathLike[str]) -> Saved:
     if tree is None:
         raise ValueError(f"{path} is a netCDF file, but not one from fit.save(). Try arviz.from_netcdf.")
     try:
-        return _rebuild(tree)
+        return _rebuild(tree, version)
     except (KeyError, ValueError, TypeError, IndexError, AttributeError) as error:
         raise ValueError(f"{path} is damaged, or was changed after auglm saved it: {error!r}") from error
 
 
 def _read(path: Path) -> tuple[Any, xr.DataTree | None]:
-    """The file's format version, and its content if that version is ours."""
+    """The file's format version, and its content if we can read that version."""
     with h5py.File(path) as file:
         version = np.squeeze(file.attrs[_VERSION])[()] if _VERSION in file.attrs else 0
-        if not np.array_equal(version, FORMAT_VERSION):
+        if not (isinstance(version, np.integer) and 1 <= version <= FORMAT_VERSION):
             return version, None
         check_text_heaps(path)
         verify_checksums(file[_GROUP])
@@ -134,6 +136,7 @@ def _model_group(specification: Specification, run: Run) -> xr.Dataset:
     """Arrays are numbered and their names are kept in the JSON, since netCDF does not take every name."""
     frame, arrays = specification.design.frame, {}
     columns, levels = [], []
+    plain: dict[str, np.ndarray] = {}
     for j, (name, column) in enumerate(frame.items()):
         is_factor = isinstance(column.dtype, pd.CategoricalDtype)
         arrays[f"column_{j}"] = (column.cat.codes if is_factor else column).to_numpy()
@@ -146,7 +149,9 @@ def _model_group(specification: Specification, run: Run) -> xr.Dataset:
         "formulas": specification.design.formulas,
         "family": specification.family.name,
         "link": specification.family.link.name,
-        "priors": {key: {"name": prior.name, "parameters": prior.given} for key, prior in specification.priors.items()},
+        "priors": encode(specification.priors, plain),
+        "defaults": encode([term.defaults for term in specification.terms], plain),
+        "inputs": encode(specification.inputs, plain),
         "resolved_priors": text_lines(describe_model(specification).priors),
         "columns": columns,
         "index": levels,
@@ -160,7 +165,9 @@ def _model_group(specification: Specification, run: Run) -> xr.Dataset:
         },
     }
     text = json.dumps(record, default=_as_json)
-    return xr.Dataset({name: ("position", values) for name, values in arrays.items()}, attrs={"record": text})
+    variables = {name: ("position", values) for name, values in arrays.items()}
+    variables |= {name: (f"entry_of_{name}", values) for name, values in plain.items()}
+    return xr.Dataset(variables, attrs={"record": text})
 
 
 def _as_json(value: Any) -> Any:
@@ -207,13 +214,26 @@ def _frame(record: dict[str, Any], group: xr.Dataset) -> pd.DataFrame:
     return pd.DataFrame(columns, levels[0] if len(levels) == 1 else pd.MultiIndex.from_arrays(levels))
 
 
-def _rebuild(tree: xr.DataTree) -> Saved:
-    record = json.loads(tree[_GROUP].attrs["record"])
-    design = build_design(record["formulas"], _frame(record, tree[_GROUP].to_dataset()))
-    priors = {key: Prior(prior["name"], **prior["parameters"]) for key, prior in record["priors"].items()}
-    specification = specify(design, get_family(record["family"], record["link"]), priors)
+def _specification(record: dict[str, Any], group: xr.Dataset, version: int) -> Specification:
+    """The model with the default priors that it was fitted with, whatever they would be today."""
+    design, family = (
+        build_design(record["formulas"], _frame(record, group)),
+        get_family(record["family"], record["link"]),
+    )
+    if version == 1:
+        priors = {key: Prior(prior["name"], **prior["parameters"]) for key, prior in record["priors"].items()}
+        defaults = defaults_of_version_1(today := specify(design, family, priors))
+    else:
+        priors, defaults, inputs = (decode(record[key], group) for key in ("priors", "defaults", "inputs"))
+        today = specify(design, family, priors, **inputs)
+    return today.with_terms(term.with_defaults(own) for term, own in zip(today.terms, defaults, strict=True))
 
-    labels = row_coordinate(design.rows.index)
+
+def _rebuild(tree: xr.DataTree, version: int) -> Saved:
+    record = json.loads(tree[_GROUP].attrs["record"])
+    specification = _specification(record, tree[_GROUP].to_dataset(), version)
+
+    labels = row_coordinate(specification.rows.index)
     stored = _storable_labels(labels)
     idata = _relabelled(tree.drop_nodes(_GROUP), lambda found: labels if np.array_equal(found, stored) else found)
     del idata.attrs[_VERSION]

@@ -1,7 +1,10 @@
 """A model in full: a family whose parameters each have a linear predictor, which is a sum of terms."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import islice
+from typing import Any
 
 import numpy as np
 
@@ -47,6 +50,14 @@ class Specification:
     predictors: tuple[Predictor, ...]
     """One for each of the family's parameters, in its order."""
     notes: tuple[str, ...]
+    inputs: dict[str, Any] = field(default_factory=dict)
+    """Any further keywords that `specify` was given, in types that `plain_data` takes. A saved fit keeps them."""
+
+    def with_terms(self, terms: Iterable[Term]) -> Specification:
+        """With these in place of `terms`, one for one."""
+        terms = iter(terms)
+        predictors = tuple(replace(c, terms=tuple(islice(terms, len(c.terms)))) for c in self.predictors)
+        return replace(self, predictors=predictors)
 
     def take(self, rows: np.ndarray) -> Specification:
         """The same parameters and priors, given only some of the rows."""

@@ -2,7 +2,8 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from typing import NamedTuple, Protocol
+from dataclasses import replace
+from typing import Any, NamedTuple, Protocol, Self
 
 import numpy as np
 
@@ -81,6 +82,17 @@ class Term(ABC):
     @abstractmethod
     def variables(self) -> list[Variable]:
         """Its parameters, as a fit reports them."""
+
+    # Default priors
+
+    @property
+    def defaults(self) -> dict[str, Any]:
+        """Whatever in its prior the user did not choose, in types that `plain_data` takes. A saved fit keeps this."""
+        return {}
+
+    def with_defaults(self, defaults: dict[str, Any]) -> Self:
+        """With these in place of its own `defaults`. Unless this is overridden, their keys are its fields."""
+        return replace(self, **defaults)  # type: ignore[type-var]
 
     # Sampling
 

@@ -1,6 +1,6 @@
 """The joint prior on one predictor's coefficients: what the user named, and weak defaults for the rest."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -31,6 +31,24 @@ class CoefficientPrior:
     """By default, the predictor at the columns' means is N(centre, centre_sd)."""
     slope_sd: float
     """By default, the sd of a slope on an orthogonal column with unit sd."""
+
+    @property
+    def unnamed(self) -> np.ndarray:
+        """The columns that have the default."""
+        is_unnamed = np.ones(self.root.shape[1], bool)
+        for columns, _ in self.named:
+            is_unnamed[columns] = False
+        return np.flatnonzero(is_unnamed)
+
+    @property
+    def default_rows(self) -> np.ndarray:
+        """The default's part of [root | shift], which is its last rows."""
+        return np.column_stack([self.root, self.shift])[len(self.root) - len(self.unnamed) :]
+
+    def with_default_rows(self, rows: np.ndarray) -> CoefficientPrior:
+        joined = np.column_stack([self.root, self.shift])
+        joined[len(joined) - len(self.unnamed) :] = rows
+        return replace(self, root=joined[:, :-1], shift=joined[:, -1])
 
 
 def gaussian_root(prior: Prior, size: int) -> tuple[np.ndarray, np.ndarray]:

@@ -1,6 +1,7 @@
 """The intercept that is the whole predictor of a parameter with no formula. Its prior is on the parameter itself."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -34,6 +35,10 @@ class ConstantParameter(Term):
     @property
     def variables(self) -> list[Variable]:
         return [Variable(self.parameter.name, "constant", {}, self.parameter.name)]
+
+    @property
+    def defaults(self) -> dict[str, Any]:
+        return {"prior": self.prior}
 
     def gaussian(self, design: FormulaArrays) -> DenseGaussian:
         density = self.prior.density(self.parameter.link.support).transformed(factor=1 / self.power)

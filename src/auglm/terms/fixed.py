@@ -1,7 +1,8 @@
 """The fixed effects of one formula: X β."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import numpy as np
 
@@ -38,6 +39,13 @@ class FixedEffects(Term):
         return [Variable(self.name, "coefficients", coords, in_template(self.prefix) + "{}")] * bool(
             self.fitted.columns
         )
+
+    @property
+    def defaults(self) -> dict[str, Any]:
+        return {"rows": self.prior.default_rows}
+
+    def with_defaults(self, defaults: dict[str, Any]) -> Self:
+        return replace(self, prior=self.prior.with_default_rows(defaults["rows"]))
 
     def gaussian(self, design: FormulaArrays) -> DenseGaussian:
         prior, span, p = self.prior, self.span, len(design.columns)

@@ -1,10 +1,10 @@
 """The effects of one grouping factor, as in `(x | g)`: each level's are a draw from one normal population."""
 
 import hashlib
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, lru_cache
 from itertools import accumulate
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -46,6 +46,15 @@ class GroupEffects(Term):
             found.append(Variable(self.name("cor"), "cor", {self.name("pair"): pairs}, f"{prefix}cor({{}}|{factor})"))
         coords = {storable(f"level({term.name})"): term.levels} | columns
         return [*found, Variable(self.name("effects"), "effects", coords, f"{prefix}{{1}}|{factor}[{{0}}]")]
+
+    # Default priors
+
+    @property
+    def defaults(self) -> dict[str, Any]:
+        return {"units": self.prior.units, "sds": self.prior.sds, "eta": self.prior.eta, "basis": self.prior.basis}
+
+    def with_defaults(self, defaults: dict[str, Any]) -> Self:
+        return replace(self, prior=replace(self.prior, **defaults))
 
     # Sampling
 

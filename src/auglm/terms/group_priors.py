@@ -27,6 +27,8 @@ class GroupPrior:
     """If set, the columns are too nearly collinear for a default on their own sds and correlations to be weak, as an
     intercept and a calendar year are. The fields above are then for the effects on the orthogonal columns
     `Z @ basis`, and the model's own effects are `basis` times those."""
+    named: frozenset[int | str] = frozenset()
+    """The columns whose sds have a prior that the user gave, and "cor" if the correlations do."""
 
     def columns(self, term: GroupArrays) -> np.ndarray:
         """The columns whose effects the priors describe."""
@@ -100,4 +102,5 @@ def resolve_group(
         for position, j in enumerate(columns):
             sds[j] = prior.select(f"sd({term.name})", len(columns), position)
     eta = correlation[1].select(correlation[0], 1, 0).parameters["eta"] if correlation else 2.0
-    return GroupPrior(units, tuple(sds), float(eta), basis=basis)
+    named = frozenset([*(int(j) for columns, _ in named_sds for j in columns), *["cor"] * bool(correlation)])
+    return GroupPrior(units, tuple(sds), float(eta), basis=basis, named=named)
