@@ -1,8 +1,11 @@
 """Which sampler suits a model, and running it."""
 
+import numpy as np
+
 from auglm.messages import unknown
 from auglm.sampling.run import run_compiled
 from auglm.settings import Settings
+from auglm.specification.exact_fits import exact_fit
 from auglm.specification.run import Run
 from auglm.specification.specification import Specification
 
@@ -35,6 +38,9 @@ def check(specification: Specification, sampler: str, settings: Settings) -> str
         raise ValueError(f"sampler={sampler!r} does not take the prior {prior}. Use sampler='nuts' or 'auto'.")
     if compiled and settings.target_accept is not None:
         raise ValueError(f"target_accept is for sampler='nuts' or 'nutpie', but this fit would run {sampler!r}.")
+    if (exact := exact_fit(specification)) and (exact.has_ties or sampler == "split_hmc"):
+        others = "'gibbs'" if family.scheme else "'nuts'"
+        raise ValueError(exact.message + f" To leave it to the prior, use sampler={others}." * (not exact.has_ties))
     if settings.keep_latent and not (sampler == "gibbs" and family.scheme and family.scheme.latent):
         raise ValueError("keep_latent needs sampler='gibbs' and a model with Albert-Chib or Pólya-gamma augmentation.")
     return sampler
@@ -43,7 +49,15 @@ def check(specification: Specification, sampler: str, settings: Settings) -> str
 def run(specification: Specification, sampler: str, settings: Settings) -> Run:
     sampler = check(specification, sampler, settings)
     if sampler in ("gibbs", "split_hmc"):
-        return run_compiled(specification, specification.family.scheme if sampler == "gibbs" else None, settings)
-    from auglm.pymc_backend.run import run_nuts
+        done = run_compiled(specification, specification.family.scheme if sampler == "gibbs" else None, settings)
+    else:
+        from auglm.pymc_backend.run import run_nuts
 
-    return run_nuts(specification, sampler, settings)
+        done = run_nuts(specification, sampler, settings)
+    for name, draws in done.posterior.items():
+        if np.isnan(draws.sum()):
+            raise ValueError(
+                f"The draws of {name} left the range of floating-point numbers, so there is no fit. "
+                "Rescale any column of extreme size, or give those parameters tighter priors."
+            )
+    return done

@@ -18,6 +18,7 @@ from auglm.sampling.split_hmc.expansion import expand
 from auglm.sampling.threads import Threads
 from auglm.sampling.tuning.modes import find_modes
 from auglm.sampling.tuning.warm_up import start_chains, warm_up
+from auglm.specification.exact_fits import exact_fit
 from auglm.specification.specification import Specification
 from auglm.terms.gaussian import DenseGaussian, GroupedGaussian, holders, scales_of
 
@@ -126,11 +127,11 @@ class Guess:
 
 @single_threaded_blas()
 def guess_posterior(specification: Specification) -> list[Guess]:
-    """One guess for each predictor. With a bounded link the mode may lie on the bound, so there is no pilot run."""
+    """One guess for each predictor. There is no pilot run where the mode may lie on a bound or in a spike."""
     packed, family = pack(specification, scheme=None), specification.family
     system, omega = packed.system, None
     positions = system.start[None]
-    if not family.is_bounded and has_room_for_curvatures(system):
+    if not family.is_bounded and has_room_for_curvatures(system) and not exact_fit(specification):
         sampler, positions = Sampler(system), np.empty((_DRAWS, len(system.start)))
         modes = find_modes(sampler)[:1]
         chains = start_chains(sampler, modes[0], [np.random.SeedSequence(0)])

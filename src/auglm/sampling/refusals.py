@@ -5,12 +5,16 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from auglm.sampling.core.columns import predict
+from auglm.sampling.core.layout import columns_of
 from auglm.sampling.core.pack import Packed
 from auglm.sampling.core.system import System
 from auglm.sampling.gibbs.sweep import MOST_SQUARES
+from auglm.specification.exact_fits import no_noise
 
 MOST_BYTES = 16 * 2**30
-_FURTHEST = 27  # on the log scale: a factor of 1e12
+_FURTHEST, _FURTHEST_APART = 27, 22
+"""How far a dispersion's log may lie from its centre, and in some rows from the rest, before rounding decides it."""
 
 
 def refuse_too_many_draws(shapes: Sequence[tuple[int, ...]], keep_latent: bool = False) -> None:
@@ -41,8 +45,16 @@ def refuse_too_many_curvatures(system: System) -> None:
 def refuse_vanishing_noise(packed: Packed, position: np.ndarray) -> None:
     """When the predictors reproduce the response, the dispersion runs off until rounding stops it."""
     system = packed.system
-    for predictor in packed.specification.predictors:
-        if not predictor.is_constant or predictor.parameter.has_limit:
+    for m, predictor in enumerate(packed.specification.predictors):
+        if predictor.parameter.is_main or predictor.parameter.has_limit:
+            continue
+        if not predictor.is_constant:
+            W, eta = columns_of(system, system.effects, system.coefficients), np.empty_like(system.offset)
+            predict(W, position, system.offset, 0, eta.shape[1], eta)
+            distance = np.abs(eta[m] - np.median(eta[m]))
+            if distance.max() > _FURTHEST_APART:
+                rows = np.arange(len(distance))[packed.row_order][distance > 0.9 * distance.max()]
+                raise ValueError(no_noise(packed.specification, predictor, np.sort(rows)))
             continue
         eta = next(place for place in packed.places if place.term in predictor.terms).read(position)[0][0]
         vanished = abs(eta - predictor.parameter.centre) > _FURTHEST

@@ -37,6 +37,8 @@ NEGLIGIBLE_LOG_MASS = -20.0
 """Far enough below any mass that matters to allow for the error of Laplace's approximation."""
 STARTING_LOG_MASS = -4.0
 """Chains also start in every mode above this, so that R-hat would show jumps that fail."""
+SAME_MODE = 1.0
+"""Chains whose means lie within this many sds of another mode's have left their own."""
 MOST_TILTS, TILT = 24, 4.0
 """How many rows of a dispersion's formula are each tried with far less noise than the rest, and by how much."""
 MOST_NEWTON_STEPS, NEWTON_GAIN = 100, 0.05

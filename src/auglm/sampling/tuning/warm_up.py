@@ -29,7 +29,8 @@ def warm_up(sampler: Sampler, modes: list[Mode], chains: list[Chain], tune: int 
     """
     *windows, trial = _schedule(sampler, tune, len(chains))
     learnt: list[Tuning] = []
-    ends, refined = [], []
+    refined: list[Mode] = []
+    ends = []
     for mode in modes:
         if learnt:
             scatter(sampler, mode, chains)
@@ -43,18 +44,20 @@ def warm_up(sampler: Sampler, modes: list[Mode], chains: list[Chain], tune: int 
         )
         if len(modes) == 1:
             return tuning
-        learnt.append(tuning)
-        if mode.log_mass > thresholds.STARTING_LOG_MASS:
-            ends.append([chain.position.copy() for chain in chains])
+        can_start = mode.log_mass > thresholds.STARTING_LOG_MASS
         if len(draws) >= thresholds.LEAST_DRAWS:
-            mode = Mode(
-                draws.mean(axis=0), approximations(sampler.exact_blocks, _sample(draws)), draws.std(axis=0) + 1e-8
-            )
+            centre, sds = draws.mean(axis=0), draws.std(axis=0) + 1e-8
+            if any((np.abs(other.position - centre) < thresholds.SAME_MODE * sds).all() for other in refined):
+                continue  # the ordinary moves have carried the chains to a mode that is known
+            mode = Mode(centre, approximations(sampler.exact_blocks, _sample(draws)), sds)
+        learnt.append(tuning)
         refined.append(mode)
+        if can_start:
+            ends.append([chain.position.copy() for chain in chains])
     for c, chain in enumerate(chains):
         chain.position[:] = ends[c % len(ends)][c]
     blocks = tuple(block for tuning in learnt for block in tuning.blocks)
-    return Tuning(blocks, max(tuning.transitions_per_draw for tuning in learnt), tuple(refined))
+    return Tuning(blocks, max(tuning.transitions_per_draw for tuning in learnt), tuple(refined) if refined[1:] else ())
 
 
 def _schedule(sampler: Sampler, tune: int | None, chains: int) -> list[tuple[int, float]]:
