@@ -35,6 +35,11 @@ def test_a_constant_arm_is_named(family, name, mean, rows):
         Model([f"y ~ {mean}", f"{name} ~ f"], ARMS[:rows], family).fit(random_seed=0)
 
 
+def test_so_is_a_response_that_never_varies():
+    with pytest.raises(ValueError, match="reproduces the response exactly"):
+        Model(["y ~ x", "sigma ~ x"], {"y": np.ones(20), "x": np.arange(20)}, "lognormal").fit(random_seed=0)
+
+
 def test_so_is_a_constant_group():
     with pytest.raises(ValueError, match="where f = 'c'"):
         Model(["y ~ f", "sigma ~ (1 | f)"], ARMS).fit(random_seed=0)

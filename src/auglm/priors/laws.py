@@ -74,5 +74,6 @@ LAWS = {
         {("mu", "sigma"): _beta_from_moments, ("mu", "nu"): lambda mu, nu: {"alpha": mu * nu, "beta": (1 - mu) * nu}},
         lambda alpha, beta: Density(LOGIT_BETA, a=alpha, b=beta),
     ),
+    "LogitNormal": Law("unit", {"mu": 0, "sigma": 1}, _TAU, lambda mu, sigma: Density(NORMAL, mu, sigma)),
     "LKJ": Law("correlation", {"eta": None}),
 }

@@ -111,7 +111,9 @@ class Prior:
         """As an unnamed PyMC variable."""
         import pymc as pm
 
-        return getattr(pm, self._name).dist(**self.parameters, shape=size)
+        # Given `shape`, some distributions forget their static size, so the parameters carry it.
+        parameters = {key: np.full(size, value) for key, value in self.parameters.items()}
+        return getattr(pm, self._name).dist(**parameters or {"shape": size})
 
     def __repr__(self) -> str:
         return f"Prior({', '.join([repr(self._name), *(f'{k}={v}' for k, v in self.given.items())])})"

@@ -59,6 +59,7 @@ class Builder:
         return {name: self.model[name] for name in values}
 
     def constant(self, name: str, free_name: str, prior: Prior, power: int) -> Tensor:
+        free_name += "_parameter" * (free_name == self.specification.response_name)
         wanted = self.predictor.parameter.link.inverse(self.guess.coefficients[0]) ** power
         self.free[name] = FreeVariables(add_scales(free_name, [prior], np.array(wanted), ()), power)
         return self.free[name].b

@@ -11,7 +11,7 @@ import pymc as pm
 import pytensor.tensor as pt
 from pymc.distributions.distribution import SymbolicRandomVariable, _support_point
 from pymc.distributions.multivariate import LKJCorrRV
-from pymc.distributions.transforms import Transform, _default_transform
+from pymc.distributions.transforms import Transform, _default_transform, logodds
 from pymc.logprob.abstract import _logprob
 
 from auglm.families.links import Tensor
@@ -79,7 +79,8 @@ def _log_density(op: JointPriorRV, values: Sequence[Tensor], *inputs: Tensor, **
 
 
 def transform_of(law: Tensor) -> Transform | None:
-    return _default_transform(law.owner.op, law)
+    """PyMC gives each constrained law its transform, but for this one."""
+    return logodds if "LogitNormal" in type(law.owner.op).__name__ else _default_transform(law.owner.op, law)
 
 
 class Piecewise(Transform):

@@ -53,12 +53,12 @@ def no_noise(specification: Specification, predictor: Predictor, rows: np.ndarra
 
 
 def _arms(X: np.ndarray) -> list[np.ndarray]:
-    """The sets of equal rows that some coefficients move while leaving every other row alone."""
+    """The sets of equal rows that some coefficients move while leaving the rest alone; and then all the rows."""
     codes = pd.factorize(np.einsum("np,p->n", X, np.random.default_rng(0).random(X.shape[1])))[0]
     counts, examples = np.bincount(codes), np.zeros(codes.max() + 1, int)
     examples[codes] = np.arange(len(codes))
     alone = counts * _leverages(X, examples) > 1 - _ROUNDING
-    return [np.flatnonzero(codes == code) for code in np.flatnonzero(alone)] if len(counts) > 1 else []
+    return [np.flatnonzero(codes == code) for code in np.flatnonzero(alone)] + [np.arange(len(X))]
 
 
 def _leverages(X: np.ndarray, rows: np.ndarray) -> np.ndarray:

@@ -93,7 +93,4 @@ class Specification:
         """The name of the observed variable. One that matched a dim or a parameter would vanish from `idata`."""
         name = storable(self.design.response.name).rstrip("_") or "response"
         taken = {"chain", "draw", ROW, CLASS, *(text for v in self.variables for text in (v.name, *v.dims))}
-        taken |= {
-            predictor.parameter.square for predictor in self.predictors if predictor.parameter.square in self.priors
-        }
         return f"{name}_observed" if name in taken else name
