@@ -16,7 +16,7 @@ from auglm.sampling.core.trace import Trace
 from auglm.sampling.split_hmc.density import B, Tile, U, log_joint
 from auglm.sampling.split_hmc.expansion import Expansion
 from auglm.sampling.split_hmc.independence import Queue
-from auglm.sampling.split_hmc.interpolation import KNOT, Interpolant, approximate_conditional
+from auglm.sampling.split_hmc.interpolation import KNOT, Interpolant, interpolate
 from auglm.sampling.split_hmc.transition import MOST_STEPS, HmcState, run_split_hmc
 
 
@@ -106,7 +106,7 @@ class HmcBlock(Block):
             point=np.zeros((3, size)),
             trial=np.zeros((3, size)),
             momentum=np.zeros(size),
-            normal=np.zeros(size * self.system.family.is_bounded),
+            normal=np.zeros(size) if self.system.family.is_bounded else None,
             tile=Tile.for_predictors(len(data.offset)),
             step=np.array([tuning.step]),
             angle=tuning.angle,
@@ -135,7 +135,8 @@ class _Approximate(Whitened):
 
     def log_marginal(self, theta: np.ndarray) -> float:
         self.given.theta[:] = theta
-        approximate_conditional(self.interpolant, self.core, self.given)
+        interpolate(self.interpolant, self.given.theta, self.core.A, self.core.h)
+        condition(self.core, 1.0, self.given)
         return self.given.log_weight[0] + self.given.c @ self.given.c / 2
 
     def log_density(self, u: np.ndarray) -> float:

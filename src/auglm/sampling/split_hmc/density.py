@@ -7,7 +7,7 @@ import numpy as np
 from auglm.families.likelihood import Likelihood
 from auglm.numerics.cholesky import solve
 from auglm.numerics.jit import entry, inline_sum, kernel
-from auglm.numerics.vectors import add_scaled, set_scaled
+from auglm.numerics.vectors import add_scaled, dot, set_scaled
 from auglm.sampling.core.columns import TILE, add_transposed, predict
 from auglm.sampling.core.gaussian import Conditional, Core, Data, unwhiten
 from auglm.sampling.core.prior import log_prior
@@ -63,10 +63,16 @@ def log_joint(
 
 
 @kernel
-def set_inward_normal(
-    likelihood: Likelihood, data: Data, core: Core, given: Conditional, tile: Tile, b: np.ndarray, normal: np.ndarray
-) -> None:
-    """For a b that puts some rows outside a bounded link's range, the direction in u that brings them back."""
+def reflect(
+    likelihood: Likelihood, data: Data, core: Core, given: Conditional, tile: Tile, b: np.ndarray,
+    normal: np.ndarray | None, momentum: np.ndarray,
+) -> bool:  # fmt: skip
+    """For a b that puts some rows outside a bounded link's range, reflect the momentum in that edge.
+
+    The edge's `normal` is the direction in u that brings those rows back. Returns False if the link has no edge.
+    """
+    if normal is None:
+        return False
     for j in range(len(normal)):
         normal[j] = 0.0
     for first in range(0, data.y.shape[1], TILE):
@@ -78,3 +84,5 @@ def set_inward_normal(
                 tile.score[m, i] = (-1.0 if tile.eta[0, i] > 0 else 1.0) if outside else 0.0
         add_transposed(data.W, tile.score, first, size, normal)
     solve(core.pattern, given.L, normal)
+    add_scaled(-2 * dot(momentum, normal, len(b)) / dot(normal, normal, len(b)), normal, momentum, len(b))
+    return True

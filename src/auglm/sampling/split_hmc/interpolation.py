@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from auglm.numerics.jit import entry, inline, record
+from auglm.numerics.jit import entry, inline, record, section
 from auglm.numerics.vectors import add_scaled, set_scaled
 from auglm.sampling.core.gaussian import Conditional, Core, condition
 
@@ -31,20 +31,23 @@ def _share(knot: np.record, theta: np.ndarray) -> float:
 
 
 @entry
-def approximate_conditional(interpolant: Interpolant, core: Core, given: Conditional) -> None:
-    """Set the core's A and h for the conditional's theta, and complete the conditional.
-
-    The shares sum to at most one, which keeps the precision positive definite.
-    """
-    A, h, knots = core.A, core.h, interpolant.knots
+def interpolate(interpolant: Interpolant, theta: np.ndarray, A: np.ndarray, h: np.ndarray) -> None:
+    """Set A and h for this theta. The shares sum to at most one, which keeps the precision positive definite."""
+    knots = interpolant.knots
     set_scaled(1.0, interpolant.A[0], A, len(A))
     set_scaled(1.0, interpolant.h[0], h, len(h))
     total = 0.0
     for k in range(len(knots)):
-        total += _share(knots[k], given.theta)
+        total += _share(knots[k], theta)
     for k in range(len(knots)):
-        share = _share(knots[k], given.theta) / max(total, 1.0)
+        share = _share(knots[k], theta) / max(total, 1.0)
         if share > 0:
             add_scaled(share, interpolant.A[k + 1], A, len(A))
             add_scaled(share, interpolant.h[k + 1], h, len(h))
+
+
+@section
+def approximate_conditional(interpolant: Interpolant, core: Core, given: Conditional) -> None:
+    """Complete a conditional whose theta is set."""
+    interpolate(interpolant, given.theta, core.A, core.h)
     condition(core, 1.0, given)

@@ -18,7 +18,7 @@ from auglm.sampling.core.gaussian import Conditional, Core, Data, copy_condition
 from auglm.sampling.core.metropolis import Proposal, acceptance, accepts, propose
 from auglm.sampling.core.student import Tails, draw_weights, propose_leap, set_coefficient_prior
 from auglm.sampling.core.trace import Trace, load, store
-from auglm.sampling.split_hmc.density import FORCE, B, Tile, U, copy_point, log_joint, set_inward_normal
+from auglm.sampling.split_hmc.density import FORCE, B, Tile, U, copy_point, log_joint, reflect
 from auglm.sampling.split_hmc.independence import Queue, fill_queue, offer
 from auglm.sampling.split_hmc.interpolation import Interpolant, approximate_conditional
 
@@ -33,8 +33,8 @@ class HmcState(NamedTuple):
     point: np.ndarray
     trial: np.ndarray
     momentum: np.ndarray
-    normal: np.ndarray
-    """To the edge of a bounded link. Empty if there is none."""
+    normal: np.ndarray | None
+    """To the edge of a bounded link, if it has one."""
     tile: Tile
     step: np.ndarray
     angle: float
@@ -73,10 +73,7 @@ def move_u(
         log_p_new = log_joint(likelihood, data, core, state.current, state.tile, trial)
         if log_p_new > -np.inf:
             add_scaled(kick if made == steps else 2 * kick, force, v, size)  # this step's end and the next one's start
-        elif len(state.normal):  # beyond the edge, the momentum is reflected in it
-            set_inward_normal(likelihood, data, core, state.current, state.tile, trial[B], state.normal)
-            add_scaled(-2 * dot(v, state.normal, size) / dot(state.normal, state.normal, size), state.normal, v, size)
-        else:
+        elif not reflect(likelihood, data, core, state.current, state.tile, trial[B], state.normal, v):
             break
     chance = acceptance(energy + log_p_new - 0.5 * dot(v, v, size))
     state.step[0] = min(state.step[0] * math.exp(rate * (chance - state.target)), 4 * state.angle)
