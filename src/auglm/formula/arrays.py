@@ -1,6 +1,7 @@
 """What a formula and a data frame turn into: plain arrays with labels."""
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -29,8 +30,25 @@ class GroupArrays:
 
 
 @dataclass(frozen=True, eq=False)
+class PenalisedArrays:
+    """One part of a call such as `s(x, by=f)`: it adds `X @ effects` to the predictor, and its effects share an sd."""
+
+    name: str
+    suffix: str
+    X: np.ndarray
+    free: dict[int, str]
+    """For each of the basis's columns with no penalty, its label among the fixed effects, if it needs one."""
+    basis: Any
+    """The `Basis` that makes its columns."""
+
+    @property
+    def label(self) -> str:
+        return self.name + self.suffix
+
+
+@dataclass(frozen=True, eq=False)
 class FormulaArrays:
-    """The right side of one formula: `offset + X @ coefficients`, plus the group terms."""
+    """The right side of one formula: `offset + X @ coefficients`, plus the group terms and the penalised ones."""
 
     columns: tuple[str, ...]
     terms: dict[str, tuple[int, ...]]
@@ -38,10 +56,12 @@ class FormulaArrays:
     X: np.ndarray
     offset: np.ndarray
     groups: tuple[GroupArrays, ...]
+    penalised: tuple[PenalisedArrays, ...] = ()
 
     def take(self, rows: np.ndarray | slice) -> FormulaArrays:
         groups = tuple(term.take(rows) for term in self.groups)
-        return replace(self, X=self.X[rows], offset=self.offset[rows], groups=groups)
+        penalised = tuple(replace(part, X=part.X[rows]) for part in self.penalised)
+        return replace(self, X=self.X[rows], offset=self.offset[rows], groups=groups, penalised=penalised)
 
 
 @dataclass(frozen=True, eq=False)

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Literal, get_args
 
@@ -15,10 +15,11 @@ from auglm.formula.expressions import CONSTANTS, bind
 from auglm.formula.groups import GroupLayout, lay_out_groups
 from auglm.formula.limits import MAX_FORMULA_LENGTH, check_size
 from auglm.formula.matrices import MatrixCoding, lay_out
+from auglm.formula.penalised import BasisLayout, lay_out_bases
 from auglm.formula.remedies import NAME_REMEDIES
 from auglm.formula.response import read_response, sum_trials, trial_summands
 from auglm.formula.syntax import parse_formula
-from auglm.formula.terms import RightSide, expand
+from auglm.formula.terms import BASES, RightSide, expand
 from auglm.formula.tree import Level, Name, Node, label, names, unwrapped
 from auglm.formula.variables import Memory, Variables, numeric_names
 from auglm.messages import listing, nearest, unknown
@@ -46,12 +47,16 @@ class _Formula:
     right: RightSide
     fixed: MatrixCoding
     groups: tuple[GroupLayout, ...]
+    bases: tuple[BasisLayout, ...] = ()
 
     def predictor(self, variables: Variables, groups: Iterable[GroupArrays]) -> FormulaArrays:
         X, offset = _matrix(self.fixed, variables), np.zeros(len(variables.index))
         for call in self.right.offsets:
             offset += variables.vector(bind(call, _offset)["x"])
-        return FormulaArrays(self.fixed.columns, dict(self.fixed.positions), X, offset, tuple(groups))
+        arrays = FormulaArrays(self.fixed.columns, dict(self.fixed.positions), X, offset, tuple(groups))
+        for layout in self.bases:
+            arrays = layout.added_to(arrays, layout.basis.columns(variables))
+        return arrays
 
     def on_new_rows(self, variables: Variables, groups: Groups) -> FormulaArrays:
         layouts = () if groups == "none" else self.groups
@@ -113,10 +118,11 @@ class Design:
 
     def new_matrix(self, data: Any) -> pd.DataFrame:
         """The main formula's fixed-effects matrix on new data, which need only the columns that it is made from."""
-        table, needed, layout = InputFrame(data), self.uses_of().fixed, self._formulas[None].fixed
+        table, needed, formula = InputFrame(data), self.uses_of().fixed, self._formulas[None]
         self._require(table, needed)
         variables = self._variables(table, needed, table.complete_rows(needed))
-        return pd.DataFrame(_matrix(layout, variables), variables.index, list(layout.columns), copy=False)
+        arrays = replace(formula, right=replace(formula.right, offsets=())).predictor(variables, ())
+        return pd.DataFrame(arrays.X, variables.index, list(arrays.columns), copy=False)
 
     def new_response(self, data: Any, groups: Groups = "known") -> Response:
         """The response in the rows that `new_rows(data, groups)` keeps, with the training levels."""
@@ -143,7 +149,7 @@ class Design:
         sides = [formula.right for formula in formulas]
         return ColumnUse(
             response=self._names([self._left]),
-            fixed=self._names(node for side in sides for node in side.fixed.variables()),
+            fixed=self._names(node for side in sides for node in side.predictors()),
             offsets=self._names(node for side in sides for node in side.offsets),
             slopes=self._names(node for side in sides for node in side.slopes()),
             groups=self._names(node for side in sides for node in side.factors()),
@@ -177,7 +183,7 @@ def build_design(formula: str | Sequence[str], data: Any) -> Design:
     table = InputFrame(data)
     texts, left, sides = _read_formulas(formula, table)
     factors = [node for side in sides.values() for node in side.factors()]
-    others = [node for side in sides.values() for node in (*side.fixed.variables(), *side.offsets, *side.slopes())]
+    others = [node for side in sides.values() for node in (*side.predictors(), *side.offsets, *side.slopes())]
     used = {name for node in (left, *factors, *others) for name in names(node)}
     outcome = left.column if isinstance(left, Level) else left
     valued = [*others, *(node for node in factors if not isinstance(node, Name)), *[left] * (outcome is left)]
@@ -199,6 +205,10 @@ def build_design(formula: str | Sequence[str], data: Any) -> Design:
         name: formulas[name].predictor(variables, [g.term(variables, c, g.grouping.levels) for g, c in codes[name]])
         for name in formulas
     }
+    for name, plain in formulas.items():
+        calls = [(call, BASES[call.function]) for call in plain.right.penalised]
+        bases, predictors[name] = lay_out_bases(calls, variables, predictors[name])
+        formulas[name] = replace(plain, bases=bases)
     return Design(texts, response, _rows(variables.index, predictors), left, formulas, columns, variables.memory)
 
 

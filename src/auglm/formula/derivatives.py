@@ -11,6 +11,7 @@ from auglm.formula import bases
 from auglm.formula.columns import ColumnValues
 from auglm.formula.expressions import _ARITHMETIC, _CHOICES, ELEMENTWISE, _branches, bind
 from auglm.formula.matrices import MatrixCoding
+from auglm.formula.penalised import Basis
 from auglm.formula.tree import Call, Name, Node, Operation, Parentheses, Prefix, children, names
 from auglm.formula.variables import Variables
 from auglm.messages import offending_rows
@@ -130,6 +131,10 @@ class Derivative:
                     if node in term:
                         total[:, columns] += part[:, columns]
         return total
+
+    def of_basis(self, basis: Basis) -> list[np.ndarray]:
+        factors = self.variables.memory.factors
+        return basis.slopes(self.variables, lambda node: None if node in factors else self.of_variable(node))
 
     def of_variable(self, node: Node) -> np.ndarray | None:
         with np.errstate(all="ignore"):

@@ -27,7 +27,7 @@ def columns_by_term(design: Design) -> dict[str, tuple[str, ...]]:
 
 def _factors_of(design: Design, name: str) -> list[Node]:
     sides = [formula.right for formula in design._formulas.values()]
-    nodes = [node for side in sides for node in (*side.fixed.variables(), *side.slopes())]
+    nodes = [node for side in sides for node in (*side.predictors(), *side.slopes())]
     return [node for node in nodes if node in design._memory.factors and name in names(node)]
 
 
@@ -40,7 +40,7 @@ def _is_relabelled(node: Node) -> bool:
 
 def is_fixed_factor(design: Design, name: str) -> bool:
     """Whether each of the column's values has a coefficient, as in `C(time) + (time | id)`."""
-    fixed = design._formulas[None].right.fixed.variables()
+    fixed = design._formulas[None].right.predictors()
     return any(_is_relabelled(node) for node in set(fixed).intersection(_factors_of(design, name)))
 
 
@@ -73,5 +73,8 @@ def differentiated(design: Design, frame: pd.DataFrame, groups: Groups, rows: Ro
         ]
         terms = tuple(replace(term, Z=Z) for term, Z in zip(coded.groups, slopes, strict=True))
         X = derivative.of_columns(formula.fixed)
-        found[parameter] = replace(coded, X=X, offset=sum(offsets, np.zeros(len(rows))), groups=terms)
+        fixed = formula.fixed.columns, formula.fixed.positions
+        found[parameter] = FormulaArrays(*fixed, X, sum(offsets, np.zeros(len(rows))), terms)
+        for own in formula.bases:
+            found[parameter] = own.added_to(found[parameter], derivative.of_basis(own.basis))
     return _rows(rows.index, found) if derivative.exists else None

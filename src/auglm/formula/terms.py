@@ -8,12 +8,26 @@ from operator import or_
 
 from auglm.formula.factors import FACTOR_FUNCTIONS
 from auglm.formula.limits import MAX_COLUMNS, MAX_GROUP_BLOCKS
-from auglm.formula.tree import Call, Constant, Dot, Name, Node, Operation, Parentheses, Prefix, label, unwrapped
+from auglm.formula.tree import (
+    Call,
+    Constant,
+    Dot,
+    Name,
+    Node,
+    Operation,
+    Parentheses,
+    Prefix,
+    children,
+    label,
+    unwrapped,
+)
 
 type Interaction = tuple[Node, ...]
 """The variables that are multiplied, in the order of their first mention."""
 
 TERM_OPERATORS = frozenset({"+", "-", "*", "/", ":", "%in%", "**"})
+BASES: dict[str, type] = {}
+"""The `Basis` of each term that is written as a call. A term's own file registers it."""
 _MAX_PRODUCTS = 1_000_000
 
 
@@ -56,6 +70,11 @@ class RightSide:
     fixed: TermList
     offsets: tuple[Call, ...]
     bars: tuple[CovarianceBlock, ...]
+    penalised: tuple[Call, ...]
+
+    def predictors(self) -> list[Node]:
+        """The variables of the fixed and the penalised terms."""
+        return [*self.fixed.variables(), *(argument for call in self.penalised for argument in children(call))]
 
     def slopes(self) -> list[Node]:
         return [variable for bar in self.bars for variable in bar.effects.variables()]
@@ -64,10 +83,10 @@ class RightSide:
         return [variable for bar in self.bars for variable in bar.factor]
 
     def variables(self) -> list[Node]:
-        return [*self.fixed.variables(), *self.offsets, *self.slopes(), *self.factors()]
+        return [*self.predictors(), *self.offsets, *self.slopes(), *self.factors()]
 
     def __str__(self) -> str:
-        return " + ".join(map(str, [self.fixed, *self.offsets, *self.bars]))
+        return " + ".join(map(str, [self.fixed, *self.penalised, *self.offsets, *self.bars]))
 
 
 def term_label(term: Interaction) -> str:
@@ -79,7 +98,14 @@ def expand(node: Node, dot: Sequence[str]) -> RightSide:
     """Write out a right side; `dot` holds the columns that `.` stands for."""
     expansion = _Expansion(dot, _Budget())
     fixed = expansion.terms(node, top=True)
-    return RightSide(fixed, tuple(expansion.offsets), tuple(expansion.bars))
+    return RightSide(fixed, tuple(expansion.offsets), tuple(expansion.bars), tuple(expansion.penalised))
+
+
+def misplaced(call: Call) -> str:
+    return (
+        f"{call} can only be added to a formula with '+'. It cannot be subtracted, be part of an interaction, or stand "
+        "inside a group term or a function."
+    )
 
 
 def _operand(variable: Node) -> str:
@@ -112,6 +138,7 @@ class _Expansion:
         self.bits: dict[Node, int] = {}
         self.intercept, self.adding = True, True
         self.offsets: dict[Call, None] = {}
+        self.penalised: dict[Call, None] = {}
         self.bars: list[CovarianceBlock] = []
 
     def terms(self, node: Node, top: bool = False) -> TermList:
@@ -140,6 +167,11 @@ class _Expansion:
             case Dot():
                 self.budget.spend(len(self.dot))
                 return dict.fromkeys(self.bit(Name(column)) for column in self.dot)
+            case Call(function) if function in BASES:
+                if not top:
+                    raise ValueError(misplaced(node))
+                self.penalised[node] = None
+                return {}
             case Call("offset") | Operation(["|" | "||", *_]):
                 if not top:
                     raise ValueError(

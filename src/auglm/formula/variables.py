@@ -15,6 +15,7 @@ from auglm.formula.expressions import CONSTANTS, FUNCTIONS, Evaluator, Live, Val
 from auglm.formula.factors import FACTOR_FUNCTIONS, Contrast, Factor, arrange, as_factor
 from auglm.formula.limits import check_size
 from auglm.formula.spellings import match_levels
+from auglm.formula.terms import BASES, misplaced
 from auglm.formula.tree import Call, Name, Node, children, label, names
 from auglm.messages import listing, offending_rows
 
@@ -154,7 +155,7 @@ class Variables(Evaluator):
         return self.columns[name] if name in self.columns else CONSTANTS[name]
 
     def functions(self) -> Iterable[str]:
-        return ("I", *_FACTORS, *_TRANSFORMS, "log", *FUNCTIONS, *_SUMMARIES, *_SETTINGS, *_MISPLACED)
+        return ("I", *_FACTORS, *_TRANSFORMS, "log", *FUNCTIONS, *_SUMMARIES, *_SETTINGS, *_MISPLACED, *BASES)
 
     def check(self, values: np.ndarray, node: Node, live: Live) -> None:
         if np.isfinite(values).all():
@@ -198,6 +199,8 @@ class Variables(Evaluator):
             return _SETTINGS[name](*(item for v in given for item in (v if name == "c" and type(v) is tuple else [v])))
         if name in _MISPLACED:
             raise ValueError(f"{call} can only stand {_MISPLACED[name]}.")
+        if name in BASES:
+            raise ValueError(misplaced(call))
         return super().call(call, live)
 
     def settings[Key](self, nodes: dict[Key, Node], call: Call) -> dict[Key, Value]:

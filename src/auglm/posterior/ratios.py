@@ -82,7 +82,10 @@ def _baselines(design: FormulaArrays) -> dict[int, int | None]:
             first = next(j for j in columns if design.X[:, j].any())
             found |= dict.fromkeys(columns, first)
             del found[first]
-    return found
+    of_curves = {
+        label for part in design.penalised for label in part.free.values()
+    }  # such a line means nothing by itself
+    return {j: baseline for j, baseline in found.items() if design.columns[j] not in of_curves}
 
 
 def _columns_in_other_parts_of_the_mean(specification: Specification, posterior: Posterior) -> set[str]:

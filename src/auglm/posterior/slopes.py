@@ -40,7 +40,8 @@ class Slopes(Prediction):
 def _row_of_zeros(rows: Rows) -> Rows:
     def zeros(one: FormulaArrays) -> FormulaArrays:
         groups = tuple(replace(term, Z=0 * term.Z) for term in one.groups)
-        return replace(one, X=0 * one.X, offset=0 * one.offset, groups=groups)
+        penalised = tuple(replace(part, X=0 * part.X) for part in one.penalised)
+        return replace(one, X=0 * one.X, offset=0 * one.offset, groups=groups, penalised=penalised)
 
     first = rows.take(slice(1))
     return replace(first, mean=zeros(first.mean), others={name: zeros(one) for name, one in first.others.items()})

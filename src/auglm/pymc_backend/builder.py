@@ -16,7 +16,7 @@ from auglm.pymc_backend.priors import JointPriorRV, add_correlation_factor, add_
 from auglm.pymc_backend.start import find_start
 from auglm.specification.specification import Predictor, Specification
 from auglm.terms.coefficient_priors import CoefficientPrior
-from auglm.terms.gaussian import GroupedGaussian
+from auglm.terms.gaussian import GroupedGaussian, PenalisedGaussian
 
 
 class FreeVariables(NamedTuple):
@@ -72,6 +72,16 @@ class Builder:
         self._coefficients = self.model.register_rv(rv, name, dims=self.dims[name], default_transform=transform)
         self.free[name] = FreeVariables(rv)
         return rv
+
+    def penalised(self, gaussian: PenalisedGaussian, name: Callable[[str], str], sd: Prior) -> Tensor:
+        (column,) = columns = [c for c in self.guess.columns if c.term == gaussian.name]
+        reach = 3 * np.abs(gaussian.Z).sum(axis=1).max() + 1e-300
+        scale = add_scales(name("sd"), [sd], np.array(min(column.sd, self._room / reach)), ())
+        raw = add_raw_effects(
+            name("raw_effects"), None, np.ones(1), scale[None, None], self.guess, columns, self._coefficients, {}
+        )
+        self.free[gaussian.name] = FreeVariables(raw, sd=scale, correlations=[None])
+        return raw[:, 0] * scale
 
     def effects(
         self, gaussian: GroupedGaussian, name: Callable[[str], str], sds: Sequence[Prior], eta: float

@@ -73,9 +73,23 @@ class Standardised(Transform):
         return -pt.log(self._conditional(*inputs)[1]) / 2
 
 
+class Rotated(Standardised):
+    """The same for `rotation.T` times the raw effects, which have the same prior."""
+
+    def __init__(self, information: np.ndarray, widths: np.ndarray, rotation: np.ndarray) -> None:
+        super().__init__(information, widths)
+        self.rotation = rotation
+
+    def forward(self, value: Tensor, *inputs: Tensor) -> Tensor:
+        return super().forward(self.rotation.T @ value, *inputs)
+
+    def backward(self, value: Tensor, *inputs: Tensor) -> Tensor:
+        return self.rotation @ super().backward(value, *inputs)
+
+
 def add_raw_effects(
-    name: str, dims: tuple[str, ...], widths: np.ndarray, factor: Tensor, guess: Guess, columns: list[GroupColumn],
-    coefficients: Tensor | None, earlier: dict[str, Tensor],
+    name: str, dims: tuple[str, ...] | None, widths: np.ndarray, factor: Tensor, guess: Guess,
+    columns: list[GroupColumn], coefficients: Tensor | None, earlier: dict[str, Tensor],
 ) -> Tensor:  # fmt: skip
     """Add one term's raw effects to the model in context. `earlier` has the effects of the terms before it."""
     levels, k = shape = len(columns[0].effects), len(columns)
@@ -95,5 +109,6 @@ def add_raw_effects(
     inputs = [pm.Normal.dist(0, widths, shape=shape), pt.as_tensor(factor), pull]
     inner = [variable.type() for variable in inputs]
     op = RawEffectsRV(inputs=inner, outputs=[inner[0].copy()], ndim_supp=0)
-    op.transform = Standardised(information, widths)
+    rotation = columns[0].rotation
+    op.transform = Standardised(information, widths) if rotation is None else Rotated(information, widths, rotation)
     return pm.modelcontext(None).register_rv(op(*inputs), name, dims=dims, default_transform=op.transform)

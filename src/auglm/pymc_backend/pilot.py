@@ -20,7 +20,7 @@ from auglm.sampling.tuning.modes import find_modes
 from auglm.sampling.tuning.warm_up import start_chains, warm_up
 from auglm.specification.exact_fits import exact_fit
 from auglm.specification.specification import Specification
-from auglm.terms.gaussian import DenseGaussian, GroupedGaussian, holders, scales_of
+from auglm.terms.gaussian import DenseGaussian, GroupedGaussian, PenalisedGaussian, holders, scales_of
 
 _TUNE, _DRAWS = 120, 40
 _WIDEST = 5  # in sizes of the predictor: how far a unit step may move a row, even where the data leave it open
@@ -53,6 +53,13 @@ class GroupColumn:
     parents: dict[GroupColumn, np.ndarray] = field(default_factory=dict)
     """The earlier columns that it is nested in, each with the level that holds each of its own."""
 
+    rotation: np.ndarray | None = None
+    """If set, `effects` and the evidence are for `rotation.T` times the term's own effects."""
+
+    def matrix(self, omega: np.ndarray) -> sparse.csr_array:
+        """(row, level), for rows of this curvature."""
+        return sparse.csr_array((self.z, (np.arange(len(omega)), self.codes)), (len(omega), len(self.effects)))
+
     def total(self, rows: np.ndarray) -> np.ndarray:
         return np.bincount(self.codes, rows, len(self.effects))
 
@@ -61,6 +68,24 @@ class GroupColumn:
         turn = np.sign(self.z)
         agree = [np.abs(self.total(signs * turn)) == self.total(np.abs(turn)) for signs in escapes]
         return np.all(agree, axis=0) if escapes else np.zeros(len(self.effects), bool)
+
+
+@dataclass(eq=False)
+class PenalisedColumns(GroupColumn):
+    """A penalised term's columns X, turned so that the rows inform each one's effect separately, like a level's."""
+
+    X: np.ndarray = field(kw_only=True)
+
+    def matrix(self, omega: np.ndarray) -> sparse.csr_array:
+        self.rotation = np.linalg.eigh((self.X.T * omega) @ self.X)[1]
+        self.X, self.effects = self.X @ self.rotation, self.effects @ self.rotation
+        return sparse.csr_array(self.X)
+
+    def total(self, rows: np.ndarray) -> np.ndarray:
+        return rows @ self.X**2
+
+    def is_one_sided(self, escapes: list[np.ndarray]) -> np.ndarray:
+        return np.zeros(len(self.effects), bool)
 
 
 class Guess:
@@ -77,8 +102,16 @@ class Guess:
         self.columns: list[GroupColumn] = []
         self.evidence: dict[GroupColumn, Evidence] = {}
         for place in self.places[1:]:
-            assert isinstance(place.gaussian, GroupedGaussian)
-            self._add_columns(place.gaussian, *place.read(positions))
+            if isinstance(place.gaussian, PenalisedGaussian):
+                self._add_penalised(place.gaussian, *place.read(positions))
+            else:
+                assert isinstance(place.gaussian, GroupedGaussian)
+                self._add_columns(place.gaussian, *place.read(positions))
+
+    def _add_penalised(self, gaussian: PenalisedGaussian, b: np.ndarray, theta: np.ndarray) -> None:
+        no_codes, ones = np.empty(0, int), np.ones(len(gaussian.Z))
+        effects, sd = b.mean(axis=0)[:, 0], float(np.exp(theta).mean())
+        self.columns.append(PenalisedColumns(gaussian.name, 0, no_codes, ones, effects, sd, X=gaussian.Z))
 
     def _add_columns(self, gaussian: GroupedGaussian, b: np.ndarray, theta: np.ndarray) -> None:
         if gaussian.precision is None:
@@ -87,7 +120,7 @@ class Guess:
             sds = np.sqrt(np.linalg.inv(gaussian.precision).diagonal())
         for j, (z, effects) in enumerate(zip(gaussian.Z.T, b.mean(axis=0).T, strict=True)):
             column = GroupColumn(gaussian.name, j, gaussian.codes, z, effects, float(sds[j]))
-            for earlier in self.columns:
+            for earlier in (other for other in self.columns if len(other.codes)):
                 if (holder := holders(gaussian.codes, gaussian.levels, earlier.codes)) is not None:
                     column.parents[earlier] = holder
             self.columns.append(column)
@@ -95,7 +128,7 @@ class Guess:
     def weigh_rows(self, omega: np.ndarray, size: float, escapes: list[np.ndarray]) -> None:
         """Set `root` and `evidence` from each row's curvature. `escapes` are the family's, if they concern it."""
         (n, p), T, levels = self.dense.X.shape, np.linalg.inv(self.root), [len(c.effects) for c in self.columns]
-        blocks = [sparse.csr_array((c.z, (np.arange(n), c.codes)), (n, len(c.effects))) for c in self.columns]
+        blocks = [column.matrix(omega) for column in self.columns]
         U, Z = self.dense.X @ T, sparse.hstack([sparse.csr_array((n, 0)), *blocks], format="csr")
         of_prior, weighted = np.repeat([c.sd**-2 for c in self.columns], levels), Z.T * omega
         Q, follow = (weighted @ Z + sparse.diags_array(of_prior)).tocsr(), weighted @ U

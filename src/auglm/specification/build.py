@@ -14,12 +14,17 @@ from auglm.priors.keys import PriorKeys
 from auglm.priors.prior import Prior
 from auglm.specification.identification import identification_notes
 from auglm.specification.specification import Predictor, Specification
+from auglm.terms import register_all
+from auglm.terms.base import Term
 from auglm.terms.coefficient_priors import resolve_coefficients
 from auglm.terms.constant import ConstantParameter
 from auglm.terms.fixed import FixedEffects
 from auglm.terms.group import GroupEffects
 from auglm.terms.group_priors import resolve_group
+from auglm.terms.penalised import TERM_OF
 from auglm.terms.span import Span
+
+register_all()
 
 
 def specify(design: Design, family: Family, priors: Mapping[str, Prior]) -> Specification:
@@ -71,7 +76,7 @@ def specify(design: Design, family: Family, priors: Mapping[str, Prior]) -> Spec
 
 def _terms(
     parameter: Parameter, design: FormulaArrays, span: Span, size: float, keys: PriorKeys
-) -> tuple[FixedEffects, list[GroupEffects]]:
+) -> tuple[FixedEffects, list[Term]]:
     """The terms of one formula. In the first formula, a key with no prefix reaches every parameter."""
 
     def names(term: GroupArrays) -> list[str]:
@@ -86,7 +91,8 @@ def _terms(
     groups = [
         GroupEffects(prefix, term, resolve_group(term, names(term), keys, prefixes, size)) for term in design.groups
     ]
-    return FixedEffects(prefix, design, span, size, prior), groups
+    penalised = [TERM_OF[type(part.basis)].resolve(prefix, part, keys, prefixes, size) for part in design.penalised]
+    return FixedEffects(prefix, design, span, size, prior), [*penalised, *groups]
 
 
 def _check_labels(specification: Specification) -> None:

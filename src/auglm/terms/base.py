@@ -12,7 +12,7 @@ from auglm.formula.arrays import FormulaArrays
 from auglm.notation import Formula, Line, Symbol
 from auglm.priors.prior import Prior
 from auglm.terms.coefficient_priors import CoefficientPrior
-from auglm.terms.gaussian import AnyGaussian, GroupedGaussian
+from auglm.terms.gaussian import AnyGaussian, GroupedGaussian, PenalisedGaussian
 
 type Posterior = dict[str, np.ndarray]
 """Draws by variable name, each shaped (chain, draw, *variable.shape)."""
@@ -70,6 +70,9 @@ class PymcBuilder(Protocol):
         self, gaussian: GroupedGaussian, name: Callable[[str], str], sds: Sequence[Prior], eta: float
     ) -> tuple[Tensor, Tensor | None, Tensor | None]:
         """Its b, sds and correlations. `name` turns "sd", "cor_factor" and "raw_effects" into variables' names."""
+
+    def penalised(self, gaussian: PenalisedGaussian, name: Callable[[str], str], sd: Prior) -> Tensor:
+        """Its b, as a vector. `name` turns "sd" and "raw_effects" into variables' names."""
 
     def record(self, values: dict[str, Tensor]) -> dict[str, Tensor]:
         """Make a Deterministic of each that is not yet a variable of the model."""

@@ -45,7 +45,27 @@ class GroupedGaussian(NamedTuple):
     """If it is known, there is one block and no theta."""
 
 
-type AnyGaussian = DenseGaussian | GroupedGaussian
+class PenalisedGaussian(NamedTuple):
+    """Adds Z b to the predictor, where b ~ N(0, sd² I) and theta is log sd.
+
+    Its prior is that of a factor with a level for each column, so b is shaped (level, 1).
+    """
+
+    name: str
+    Z: np.ndarray
+    densities: tuple[Density]
+    start: tuple[float]
+
+    @property
+    def levels(self) -> int:
+        return self.Z.shape[1]
+
+    @property
+    def blocks(self) -> tuple[int]:
+        return (1,)
+
+
+type AnyGaussian = DenseGaussian | GroupedGaussian | PenalisedGaussian
 
 
 def theta_by_block(theta: np.ndarray, blocks: tuple[int, ...]) -> list[tuple[np.ndarray, np.ndarray]]:

@@ -7,7 +7,7 @@ from auglm.pymc_backend.graphs import Point
 from auglm.pymc_backend.priors import Conditioned
 from auglm.pymc_backend.step.raw import Conversion
 from auglm.sampling.core.pack import Packed, Place
-from auglm.terms.gaussian import GroupedGaussian, scales_of, theta_by_block
+from auglm.terms.gaussian import GroupedGaussian, PenalisedGaussian, scales_of, theta_by_block
 
 
 class Coordinates:
@@ -23,12 +23,15 @@ class Coordinates:
         for place in packed.places:
             if not (free := origin.of_terms.get(place.gaussian.name)):
                 continue
-            if isinstance(place.gaussian, GroupedGaussian):
+            if isinstance(place.gaussian, GroupedGaussian | PenalisedGaussian):
                 self.effects.append((name[free.b], place, free.known_factor))
                 if free.sd is not None:
                     sds, partials = zip(*theta_by_block(entries[place.theta], place.gaussian.blocks), strict=True)
                     same = zip([free.sd, *free.correlations], [np.concatenate(sds), *partials], strict=True)
-                    self.affine += [(name[rv], at, np.zeros(len(at)), np.eye(len(at))) for rv, at in same if len(at)]
+                    for rv, at in same:
+                        if len(at):
+                            A = np.eye(len(at)) if rv.ndim else np.ones(1)
+                            self.affine.append((name[rv], at, np.zeros(A.shape[1:]), A))
             elif isinstance(transform := model.rvs_to_transforms[free.b], Conditioned):
                 shift, A = (np.linalg.solve(transform.T, x) for x in (place.origin - transform.origin, place.T))
                 self.affine.append((name[free.b], entries[place.b], shift, A))
@@ -41,7 +44,7 @@ class Coordinates:
         """F, for effects = raw @ F.T."""
         if known is not None:
             return known
-        assert isinstance(place.gaussian, GroupedGaussian)
+        assert isinstance(place.gaussian, GroupedGaussian | PenalisedGaussian)
         sd, R = scales_of(positions[..., place.theta], place.gaussian.blocks)
         return sd[..., None] * R
 

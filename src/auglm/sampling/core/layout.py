@@ -13,7 +13,7 @@ from auglm.sampling.core.columns import COLUMN, Columns
 from auglm.sampling.core.gaussian import Conditional, Core
 from auglm.sampling.core.prior import EFFECTS, KNOWN, Priors
 from auglm.sampling.core.student import set_coefficient_prior
-from auglm.sampling.core.system import Coefficients, Effects, System
+from auglm.sampling.core.system import NO_FACTOR, Coefficients, Effects, System
 from auglm.terms.gaussian import holders
 
 _CHEAP = 2e5  # multiplications that any factorisation may take, however few the rows
@@ -26,6 +26,8 @@ class Factors(NamedTuple):
     """Each lies within the next, so their levels form the branches of a tree."""
     crossed: list[int]
     """Small factors, whose effects join the coefficients in the dense trunk."""
+    penalised: bool = True
+    """Whether any penalised effects join them too."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -106,7 +108,7 @@ def partition(system: System, predictors: list[int]) -> list[Factors]:
     factor gets a block of its own with the coefficients (Papaspiliopoulos, Roberts and Zanella, 2020)."""
     unknowns: dict[int, int] = {}
     for effects in system.effects:
-        if effects.predictor in predictors:
+        if effects.predictor in predictors and not effects.columns:
             unknowns[effects.factor] = unknowns.get(effects.factor, 0) + effects.k * system.levels[effects.factor]
     nests: list[list[int]] = []
     for factor in sorted(unknowns, key=lambda f: -system.levels[f]):
@@ -124,10 +126,11 @@ def partition(system: System, predictors: list[int]) -> list[Factors]:
     first = Factors(nests.pop(), [])
     branches = sum(unknowns[factor] for factor in first.nested)
     trunk = sum(c.size for c in system.coefficients if c.predictor in predictors)
+    trunk += sum(e.columns for e in system.effects if e.predictor in predictors)
     budget = 2 * cost(trunk) + 20 * system.y.shape[1] + _CHEAP
     while nests and cost(trunk := trunk + sum(unknowns[factor] for factor in nests[0])) <= budget:
         first.crossed.extend(nests.pop(0))
-    return [first, *(Factors(nest, []) for nest in nests)]
+    return [first, *(Factors(nest, [], penalised=False) for nest in nests)]
 
 
 def columns_of(
@@ -136,6 +139,9 @@ def columns_of(
     """The position holds effects level by level, and a block's b `in_tiers`."""
     table = []
     for e in effects:
+        if e.columns:
+            table += [(e.values + j, e.predictor, 0, e.first + j, 0) for j in range(e.columns)]
+            continue
         apart, stride = (system.levels[e.factor], 1) if in_tiers else (1, e.stride)
         table += [(e.values + a, e.predictor, e.factor, e.first + a * apart, stride) for a in range(e.k)]
     table += [(c.values + j, c.predictor, 0, c.first + j, 0) for c in coefficients for j in range(c.size)]
@@ -143,14 +149,14 @@ def columns_of(
 
 
 def lay_out(system: System, predictors: list[int], factors: Factors) -> Layout:
-    """b holds the nested factors' effects, column by column, then the crossed factors', then the coefficients."""
+    """b holds the nested factors' effects, column by column, the crossed factors', any penalised, and coefficients."""
     index, theta_index, widths = [np.empty(0, int)], [np.empty(0, int)], []
     effects, other_effects, size = [], list(system.effects), 0
-    for factor in factors.nested + factors.crossed:
+    for factor in factors.nested + factors.crossed + [NO_FACTOR] * factors.penalised:
         own = [e for e in system.effects if e.factor == factor and e.predictor in predictors]
         other_effects = [e for e in other_effects if not (e.factor == factor and e.predictor in predictors)]
-        levels = np.arange(system.levels[factor])
         for e in own:
+            levels = np.arange(system.levels_of(e))
             theta = KNOWN if e.precision is not None else sum(map(len, theta_index))
             effects.append(e._replace(first=size, theta=theta))
             theta_index.append(e.theta + np.arange(e.theta_size))
@@ -175,7 +181,7 @@ def lay_out(system: System, predictors: list[int], factors: Factors) -> Layout:
         Lambda[j, : e.k, : e.k] = 0 if e.precision is None else e.precision
     priors = Priors(
         *_joined(coefficients),
-        effects=np.array([(e.first, system.levels[e.factor], e.k, e.theta) for e in effects], EFFECTS),
+        effects=np.array([(e.first, system.levels_of(e), e.k, e.theta) for e in effects], EFFECTS),
         theta=system.theta_priors[theta_at],
         constants=np.array([c.first + j for c in coefficients for j in range(len(c.densities))], np.int64),
         of_constants=as_rows([density for c in coefficients for density in c.densities]),

@@ -7,11 +7,11 @@ import numpy as np
 
 from auglm.families.augmentations import Scheme
 from auglm.priors.density import Density, as_rows
-from auglm.sampling.core.system import Coefficients, Effects, System
+from auglm.sampling.core.system import NO_FACTOR, Coefficients, Effects, System
 from auglm.specification.specification import Predictor, Specification
 from auglm.specification.start import known_offset, starting_coefficients
 from auglm.terms.base import Posterior, Term
-from auglm.terms.gaussian import AnyGaussian, DenseGaussian, GroupedGaussian
+from auglm.terms.gaussian import AnyGaussian, DenseGaussian, GroupedGaussian, PenalisedGaussian
 
 
 class Place(NamedTuple):
@@ -27,8 +27,8 @@ class Place(NamedTuple):
     def read(self, positions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The term's b and theta, from positions on the last axis. Effects are views."""
         b, theta = positions[..., self.b], positions[..., self.theta]
-        if isinstance(self.gaussian, GroupedGaussian):
-            return b.reshape(*b.shape[:-1], self.gaussian.levels, self.gaussian.Z.shape[1]), theta
+        if isinstance(self.gaussian, GroupedGaussian | PenalisedGaussian):
+            return b.reshape(*b.shape[:-1], self.gaussian.levels, sum(self.gaussian.blocks)), theta
         return self.origin + b @ self.T.T, theta
 
 
@@ -67,7 +67,7 @@ def _columns(gaussian: AnyGaussian) -> np.ndarray:
 
 
 def _size(gaussian: AnyGaussian) -> int:
-    return gaussian.X.shape[1] if isinstance(gaussian, DenseGaussian) else gaussian.Z.shape[1] * gaussian.levels
+    return gaussian.X.shape[1] if isinstance(gaussian, DenseGaussian) else sum(gaussian.blocks) * gaussian.levels
 
 
 class _Packer:
@@ -100,6 +100,8 @@ class _Packer:
                     self.add_coefficients(
                         m, term, gaussian, starting_coefficients(specification, predictor, gaussian, known)
                     )
+                elif isinstance(gaussian, PenalisedGaussian):
+                    self.add_penalised(m, term, gaussian)
                 else:
                     self.add_effects(m, term, gaussian)
                 self.filled += _size(gaussian)
@@ -143,6 +145,13 @@ class _Packer:
             column, first, theta = column + k, first + k, theta + self.effects[-1].theta_size
         own = slice(self.filled, self.filled + _size(gaussian))
         self.places.append(Place(term, gaussian, own, self.add_theta(gaussian.densities, gaussian.start)))
+
+    def add_penalised(self, m: int, term: Term, gaussian: PenalisedGaussian) -> None:
+        width, column, first = gaussian.levels, self.first_column[id(gaussian.Z)], self.filled
+        self.values[column : column + width] = gaussian.Z.T
+        self.effects.append(Effects(m, column, NO_FACTOR, first, 1, 1, len(self.theta_priors), columns=width))
+        theta = self.add_theta(gaussian.densities, gaussian.start)
+        self.places.append(Place(term, gaussian, slice(first, first + width), theta))
 
     def add_theta(self, densities: tuple[Density, ...], start: tuple[float, ...]) -> slice:
         first = len(self.start) + len(self.theta_priors)

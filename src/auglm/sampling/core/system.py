@@ -11,6 +11,8 @@ from auglm.families.base import Family
 from auglm.families.likelihood import Likelihood
 from auglm.priors.density import Density
 
+NO_FACTOR = -1
+
 
 class Coefficients(NamedTuple):
     """Adjacent entries of the position that multiply adjacent rows of `System.values`."""
@@ -49,6 +51,8 @@ class Effects(NamedTuple):
     """Where its log sds and then its partial correlations lie in theta."""
     precision: np.ndarray | None = None
     """If the covariance is known, in which case it has no entries in theta."""
+    columns: int = 0
+    """If not zero there is no factor: these are penalised effects, and each of so many has a column of its own."""
 
     @property
     def theta_size(self) -> int:
@@ -91,6 +95,9 @@ class System:
     @property
     def first_theta(self) -> int:
         return len(self.start) - len(self.theta_priors)
+
+    def levels_of(self, effects: Effects) -> int:
+        return effects.columns or self.levels[effects.factor]
 
     @cached_property
     def likelihood(self) -> Likelihood:

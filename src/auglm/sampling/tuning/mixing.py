@@ -64,7 +64,7 @@ def _watched(system: System, positions: np.ndarray) -> np.ndarray:
         own = positions[:, c.places].T
         found.append(own if c.basis is None else (c.basis / np.abs(c.basis).max(axis=1, initial=0)[:, None]) @ own)
     for effects in system.effects:
-        levels = system.levels[effects.factor]
+        levels = system.levels_of(effects)
         some = np.arange(0, levels, -(-levels * effects.k // _MOST_EFFECTS))
         found.append(positions[:, (effects.first + effects.stride * some[:, None] + np.arange(effects.k)).ravel()].T)
     return np.concatenate(found)
