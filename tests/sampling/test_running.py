@@ -213,11 +213,6 @@ def test_a_prior_that_pins_a_coefficient_acts_as_an_offset(family, groups):
     assert_same_posterior(pinned.fit(random_seed=0).draws().drop(columns="x"), offset.fit(random_seed=1).draws())
 
 
-def test_thinning_by_two_does_not_undo_the_moves_in_sigma():
-    model = Model("y ~ x", simulated("gaussian")[1], priors={"x": Prior("StudentT", nu=3, sigma=1)})
-    assert model.fit(thin=2, random_seed=0).summary().ess_bulk["sigma"] > 2500
-
-
 def test_the_samplers_run_as_plain_python_for_a_student_to_step_through():
     script = """
 import auglm, warnings

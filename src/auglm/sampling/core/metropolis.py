@@ -31,15 +31,11 @@ class Proposal(NamedTuple):
     """The chance that an independent move redraws each z. Less than 1 keeps acceptance up when theta is long."""
     tally: np.ndarray
     """Of the independent moves: how many were accepted, in expectation, and how many were tried."""
-    antithetic: bool = False
-    """Whether each new z takes the other sign, which makes up for rejections. The chances each way just double."""
     rate: float = 0.0
     """How fast step sizes adapt: zero once warm-up is over."""
 
-    def for_chain(self, rate: float, transitions: int) -> Proposal:
-        """Between kept draws, an even number of antithetic moves would undo each other."""
-        antithetic = bool(self.moves == 1 and transitions % 2)
-        return self._replace(entries=self.entries.copy(), tally=np.zeros(2), antithetic=antithetic, rate=rate)
+    def for_chain(self, rate: float) -> Proposal:
+        return self._replace(entries=self.entries.copy(), tally=np.zeros(2), rate=rate)
 
 
 @kernel
@@ -65,8 +61,7 @@ def propose(rng: Rng, proposal: Proposal, theta: np.ndarray, candidate: np.ndarr
             u = uniform(rng)
             odds = math.exp(-abs(entry.z))  # the logistic density is odds/(1 + odds)², and at the new z, u (1 - u)
             log_ratio += math.log(odds / ((1 + odds) ** 2 * u * (1 - u)))
-            z = math.log(u / (1 - u))
-            entry.z = math.copysign(z, -entry.z) if proposal.antithetic else z
+            entry.z = math.log(u / (1 - u))
         w = entry.mean
         for k in range(j + 1):
             w += root[j, k] * entries[k].z

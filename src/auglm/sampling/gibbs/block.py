@@ -50,7 +50,7 @@ class GibbsBlock(Block):
 
     def open(self, rng: Rng, trace: Trace, tuning: BlockTuning, rate: float) -> Workspace:
         layout, (data, core, noise, update), n = self.layout, self._given(trace.position), self.system.y.shape[1]
-        proposal, tails = tuning.proposal.for_chain(rate, trace.transitions), tuning.tails and tuning.tails.for_chain()
+        proposal, tails = tuning.proposal.for_chain(rate), tuning.tails and tuning.tails.for_chain()
         state = GibbsState(
             b=np.zeros(layout.size),
             current=layout.new_conditional(),

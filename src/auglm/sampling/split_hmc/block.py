@@ -97,7 +97,7 @@ class HmcBlock(Block):
 
     def open(self, rng: Rng, trace: Trace, tuning: HmcTuning, rate: float) -> Workspace:
         data, core, interpolant, update = self._given(tuning.approximation, trace.position)
-        proposal, tails = tuning.proposal.for_chain(rate, trace.transitions), tuning.tails and tuning.tails.for_chain()
+        proposal, tails = tuning.proposal.for_chain(rate), tuning.tails and tuning.tails.for_chain()
         size = self.layout.size
         state = HmcState(
             interpolant=interpolant,

@@ -73,11 +73,12 @@ NEARLY_GAUSSIAN_STEP, CHEAP_STEP = 1.25 * ANGLE, 0.75
 EXPANSIONS = 32
 """How many draws an approximation is averaged over."""
 DRAWS_PER_COEFFICIENT = 12
-"""Fewer cannot show that the posterior's spread differs from its curvature."""
+"""Fewer cannot show that the posterior's spread differs from its curvature, as it does in negbin_near_poisson."""
 POOR_STEP, FEW_SDS = 1.25, 3
-"""A shorter step shows effects that are far from Gaussian. With few sds, knots then repay their cost."""
+"""A shorter step shows effects that are far from Gaussian. With few sds, knots then repay their cost: they make
+logit_panel and logit_mothers three times as fast."""
 KNOT_SDS, KNOT_ROUNDS = 3.0, 3
 """How many posterior sds from the centre each knot lies, and how often its approximation is remade."""
 QUEUE, LEAST_COLUMNS, ROWS_PER_COLUMN, QUEUE_ACCEPTANCE = 32, 8, 100, 0.88
 """Independent proposals need tall data, and with few columns a gradient costs little more. Below this acceptance,
-trajectories are quicker."""
+trajectories are quicker. They make logit_100000x20 over twice as fast."""
