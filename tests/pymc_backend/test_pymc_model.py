@@ -30,10 +30,11 @@ def compiled_density(system, position):
         space = block.whitened(block.approximation(expand(system, system.start[None]).concave(), position), position)
     u, units = space.u_of(position), position + np.eye(len(position))[layout.b_index]
     log_det = np.linalg.slogdet([space.u_of(moved) - u for moved in units])[1]
-    # A t prior is held as a scale mixture, here with every scale at one.
-    rows, p = layout.priors.student, len(layout.priors.gaussian)
-    z = rows[:, :p] @ position[layout.b_index][layout.size - p :] - rows[:, p]
-    return space.log_density(u) + log_det + np.sum(stats.t.logpdf(z, rows[:, p + 1]) + z**2 / 2)
+    # PyMC has the local scales of a t prior integrated out, so their part is exchanged for the t density.
+    shrunk, x = layout.priors.shrunk, position[layout.local_index]
+    z, nu = (position[layout.index[shrunk["at"]]] - shrunk["centre"]) / np.exp(shrunk["log_scale"]), 2 * shrunk["a"]
+    mixed = stats.norm.logpdf(z, scale=np.exp(x)) + stats.gamma.logpdf(np.exp(-2 * x), nu / 2, scale=2 / nu) - 2 * x
+    return space.log_density(u) + log_det + np.sum(stats.t.logpdf(z, nu) - mixed)
 
 
 def log_det_of_standardising(coordinates, point):
@@ -58,7 +59,8 @@ def pymc_density(model, packed, positions):
     found = []
     for j, position in enumerate(positions):
         point = {name: np.array(values[j]) for name, values in points.items()}
-        np.testing.assert_allclose(coordinates.position(point), position, atol=1e-7)
+        for name, value in packed.unpack(coordinates.position(point)).items():
+            np.testing.assert_allclose(value, expected[name][j], atol=1e-6)
         log_det = sum(
             place.gaussian.levels * np.linalg.slogdet(coordinates.factor(position, place, known))[1]
             for _, place, known in coordinates.effects
@@ -145,7 +147,7 @@ def test_the_conjugate_marginal_is_pymcs_density_with_b_integrated_out(family):
 
 def test_other_distributions_apply_to_exactly_the_parameters_that_they_name():
     priors = {
-        "Intercept": Prior("Laplace", mu=1, b=2),
+        "Intercept": Prior("Logistic", mu=1, s=2),
         "year": Prior("HalfNormal", sigma=3),
         "x": Prior("Uniform", lower=2, upper=5),
         "w": Prior("Normal", mu=0, sigma=2),

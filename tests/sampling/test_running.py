@@ -93,8 +93,8 @@ def test_bad_settings_are_refused(settings, message):
 
 
 def test_a_prior_out_of_reach_is_refused_by_the_compiled_samplers():
-    model = Model("y ~ x", simulated("gaussian")[1], priors={"x": Prior("Laplace", mu=0, b=1)})
-    with pytest.raises(ValueError, match="Laplace.*sampler='nuts'"):
+    model = Model("y ~ x", simulated("gaussian")[1], priors={"x": Prior("Logistic", mu=0, s=1)})
+    with pytest.raises(ValueError, match="Logistic.*sampler='nuts'"):
         model.fit(sampler="split_hmc")
     assert "nuts" in str(model).lower()
 

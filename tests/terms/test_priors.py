@@ -72,8 +72,8 @@ def test_a_group_prior_with_mean_five_is_used_as_written():
         (lambda: Prior("Poisson", mu=1), "continuous distribution"),
         (lambda: Prior("Gamma", alpha=1), "needs its parameters"),
         (lambda: Prior("MvNormal", cov=[[1, 2], [2, 1]]), "positive definite"),
-        (lambda: Prior("Laplace", mu=0, scale=1), "Unknown Laplace parameter"),
-        (lambda: Prior("Laplace", mu=0, b=-1), "refuses"),
+        (lambda: Prior("Logistic", mu=0, scale=1), "Unknown Logistic parameter"),
+        (lambda: Prior("Logistic", mu=0, s=-1), "refuses"),
     ],
 )
 def test_a_bad_prior_is_refused(make, message):

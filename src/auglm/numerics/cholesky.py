@@ -58,6 +58,12 @@ def spacing(pattern: Pattern, j: int) -> np.uint32:
 
 
 @inline
+def tie(pattern: Pattern, j: int, k: int) -> int:
+    """Where the entry for unknown j and its ancestor k is stored. Every later unknown of the trunk is an ancestor."""
+    return np.uint32(pattern.origin[j] + pattern.tier[k] * spacing(pattern, j))
+
+
+@inline
 def _tier(pattern: Pattern, t: int) -> np.record:
     return pattern.branches[t] if t < len(pattern.branches) else pattern.trunk[t - len(pattern.branches)]
 

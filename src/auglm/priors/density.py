@@ -6,6 +6,7 @@ Every usual one is x = location + scale·z, where z has one of three standard la
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.special import digamma, polygamma
 
 from auglm.numerics.jit import inline
 
@@ -25,6 +26,16 @@ class Density(NamedTuple):
     def transformed(self, shift: float = 0.0, factor: float = 1.0) -> Density:
         """The law of shift + factor·x."""
         return self._replace(location=shift + factor * self.location, scale=factor * self.scale)
+
+    @property
+    def mean(self) -> Any:
+        of_gammas = digamma(self.a) - (digamma(self.b) if self.standard == LOGIT_BETA else 0)
+        return self.location + self.scale * (0 if self.standard == NORMAL else of_gammas)
+
+    @property
+    def sd(self) -> Any:
+        of_gammas = polygamma(1, self.a) + (polygamma(1, self.b) if self.standard == LOGIT_BETA else 0)
+        return abs(self.scale) * np.sqrt(1 if self.standard == NORMAL else of_gammas)
 
     @np.errstate(divide="ignore")
     def draw(self, rng: np.random.Generator, size: tuple[int, ...]) -> np.ndarray:

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from auglm.priors.density import LOG_GAMMA, LOGIT_BETA, NORMAL, Density
+from auglm.priors.mixtures import ScaleMixture, laplace, student_t
 
 
 class Law(NamedTuple):
@@ -16,8 +17,8 @@ class Law(NamedTuple):
     """PyMC's other parameterisations, each with its map to standard parameters."""
     density: Callable[..., Density] | None = None
     """Of the log of a positive value, or of the logit of one between 0 and 1."""
-    student: Callable[..., tuple] | None = None
-    """(nu, location, scale), if it is a Student t."""
+    mixture: Callable[..., ScaleMixture] | None = None
+    """If it is a scale mixture of normals."""
 
 
 def _beta_from_moments(mu: float, sigma: float) -> dict[str, float]:
@@ -36,8 +37,9 @@ _ALPHA_BETA: dict = {"alpha": None, "beta": None}
 
 LAWS = {
     "Normal": Law("real", {"mu": 0, "sigma": 1}, _TAU),
-    "StudentT": Law("real", {"nu": None, "mu": 0, "sigma": 1}, _LAM, student=lambda nu, mu, sigma: (nu, mu, sigma)),
-    "Cauchy": Law("real", _ALPHA_BETA, student=lambda alpha, beta: (1.0, alpha, beta)),
+    "StudentT": Law("real", {"nu": None, "mu": 0, "sigma": 1}, _LAM, mixture=student_t),
+    "Cauchy": Law("real", _ALPHA_BETA, mixture=lambda alpha, beta: student_t(1.0, alpha, beta)),
+    "Laplace": Law("real", {"mu": 0, "b": None}, mixture=laplace),
     "Flat": Law("real", {}),
     "MvNormal": Law(
         "vector",

@@ -9,6 +9,7 @@ from scipy.special import expit, logit
 from auglm.messages import listing, unknown
 from auglm.priors.density import NORMAL, Density
 from auglm.priors.laws import LAWS, Law
+from auglm.priors.mixtures import ScaleMixture
 
 _UNCONSTRAINED = {"real": np.positive, "positive": np.log, "unit": logit}
 _CONSTRAINED = {"positive": np.exp, "unit": expit}
@@ -67,10 +68,10 @@ class Prior:
         return self._name in ("Flat", "HalfFlat")
 
     @property
-    def student(self) -> tuple | None:
-        """(nu, location, scale), if it is a Student t."""
+    def mixture(self) -> ScaleMixture | None:
+        """Its scales, if it is a normal given those."""
         law = LAWS.get(self._name)
-        return law.student(**self.parameters) if law and law.student else None
+        return law.mixture(**self.parameters) if law and law.mixture else None
 
     def has_density(self, support: str) -> bool:
         """Whether `density` is exact, so that the compiled samplers take this prior for such a parameter."""
@@ -98,8 +99,8 @@ class Prior:
                 f"A {self._name} prior is improper, so nothing can be drawn from it. "
                 "Give those parameters a proper prior, or leave them to the default."
             )
-        if student := self.student:
-            return student[1] + student[2] * rng.standard_t(student[0], size)
+        if mixture := self.mixture:
+            return mixture.draw(rng, size)
         if self._support in _CONSTRAINED and self._name in LAWS:
             # Gamma(0.001, 0.001) and its like put much of their mass beyond the range of a float.
             return _CONSTRAINED[self._support](self.density(self._support).draw(rng, size).clip(-708, 709))

@@ -88,16 +88,29 @@ class PenalisedColumns(GroupColumn):
         return np.zeros(len(self.effects), bool)
 
 
+def _prior_root(dense: DenseGaussian) -> np.ndarray:
+    """A root of the coefficients' prior precision, with every shrinkage prior's scales at one."""
+    units = np.eye(dense.X.shape[1])
+    return np.vstack(
+        [dense.normal[:, :-1], *(units[own] / np.c_[mixture.scale + 0 * own] for own, mixture in dense.mixtures)]
+    )
+
+
 class Guess:
     """One predictor's approximation. Until it has weighed the rows, it knows only where its terms lie."""
 
-    def __init__(self, places: list[Place], positions: np.ndarray) -> None:
+    def __init__(self, places: list[Place], positions: np.ndarray, size: float) -> None:
         first, *groups = places
         assert isinstance(first.gaussian, DenseGaussian)
         self.places = [first, *sorted(groups, key=lambda place: place.read(positions)[0].shape[1])]
         """Each group term comes after any that it is nested in."""
         self.dense, self.coefficients = first.gaussian, first.read(positions)[0].mean(axis=0)
-        self.root = self.dense.conditioning
+        self.prior_root = _prior_root(self.dense)
+        self.root = (
+            np.linalg.qr(np.vstack([self.dense.X / size, self.prior_root]), mode="r")
+            if self.dense.mixtures
+            else self.dense.conditioning
+        )
         """R, where R'R is the coefficients' precision with the effects integrated out."""
         self.columns: list[GroupColumn] = []
         self.evidence: dict[GroupColumn, Evidence] = {}
@@ -135,7 +148,7 @@ class Guess:
         # How the effects make up for a move in the coefficients. A factor of Q would be dense for crossed groups.
         for right in follow.T if self.columns else ():
             right[:] = cg(Q, right, rtol=1e-8, maxiter=200, M=sparse.diags_array(1 / Q.diagonal()))[0]
-        rest, prior = U - Z @ follow, np.vstack([self.dense.normal[:, :p], self.dense.student[:, :p]]) @ T
+        rest, prior = U - Z @ follow, self.prior_root @ T
         precision = (rest.T * omega) @ rest + (follow.T * of_prior) @ follow + prior.T @ prior
         precision += (1e-4 / n + np.vecdot(rest, rest).max() / (_WIDEST * size) ** 2) * np.eye(p)
         follows = dict(zip(self.columns, np.split(follow @ self.root, np.cumsum(levels, dtype=int)), strict=False))
@@ -179,7 +192,9 @@ def guess_posterior(specification: Specification) -> list[Guess]:
         omega[:, packed.row_order] = np.maximum(np.einsum("mmn->mn", expand(system, positions).omega), 0)
     guesses = []
     for m, predictor in enumerate(specification.predictors):
-        guesses.append(Guess([place for place in packed.places if place.term in predictor.terms], positions))
+        guesses.append(
+            Guess([place for place in packed.places if place.term in predictor.terms], positions, predictor.size)
+        )
         if omega is not None and not predictor.is_constant:
             escapes = family.escapes(specification.outcome) if predictor.parameter.is_main else []
             guesses[m].weigh_rows(omega[m], predictor.size, escapes)

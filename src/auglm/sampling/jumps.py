@@ -19,7 +19,8 @@ class Mode(NamedTuple):
 
 
 def jump(rng: np.random.Generator, blocks: Sequence[Block], modes: Sequence[Mode], position: np.ndarray) -> None:
-    """Propose the point that lies about one mode as `position` lies about another: the same u and standardised theta.
+    """Propose the point that lies about one mode as `position` lies about another: the same u and standardised theta,
+    and log local scales as far from the mode's.
 
     The pair is chosen without looking at the position, so the reverse move is as likely.
     """
@@ -27,13 +28,15 @@ def jump(rng: np.random.Generator, blocks: Sequence[Block], modes: Sequence[Mode
     assert source.sds is not None and target.sds is not None
     for j, block in enumerate(blocks):
         at, proposed = block.layout.theta_index, position.copy()
-        stretch = target.sds[at] / source.sds[at]
-        proposed[at] = target.position[at] + stretch * (position[at] - source.position[at])
+        ratio = target.sds[at] / source.sds[at]
+        proposed[at] = target.position[at] + ratio * (position[at] - source.position[at])
+        local = block.layout.local_index
+        proposed[local] += target.position[local] - source.position[local]
         here, there = (
             block.whitened(source.approximations[j], position),
             block.whitened(target.approximations[j], proposed),
         )
         u = here.u_of(position)
-        log_ratio = there.log_density(u) - here.log_density(u) + np.log(stretch).sum()
+        log_ratio = there.log_density(u) - here.log_density(u) + np.log(ratio).sum()
         if -rng.standard_exponential() < log_ratio < np.inf:
             there.write(position)

@@ -42,8 +42,7 @@ class ConstantParameter(Term):
 
     def gaussian(self, design: FormulaArrays) -> DenseGaussian:
         density = self.prior.density(self.parameter.link.support).transformed(factor=1 / self.power)
-        normal, student = np.empty((0, 2)), np.empty((0, 3))
-        return DenseGaussian(self.parameter.name, design.X, np.eye(1), np.ones(1), normal, student, (density,))
+        return DenseGaussian(self.parameter.name, design.X, np.eye(1), np.ones(1), np.empty((0, 2)), (density,))
 
     def report(self, b: np.ndarray, theta: np.ndarray) -> Posterior:
         return {self.parameter.name: self.parameter.link.inverse(b[..., 0])}

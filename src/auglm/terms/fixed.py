@@ -49,26 +49,26 @@ class FixedEffects(Term):
 
     def gaussian(self, design: FormulaArrays) -> DenseGaussian:
         prior, span, p = self.prior, self.span, len(design.columns)
-        normal, student = [np.column_stack([prior.root, prior.shift])], [np.empty((0, p + 2))]
+        normal, is_plain = [np.column_stack([prior.root, prior.shift])], np.ones(p, bool)
+        mixtures = tuple((columns, other.mixture) for columns, other in prior.others if other.mixture)
         for columns, other in prior.others:
-            if other.student:
-                nu, mean, sd = np.broadcast_arrays(*other.student, columns)[:3]
-                student.append(np.column_stack([np.eye(p)[columns] / sd[:, None], mean / sd, nu]))
+            if other.mixture:
+                is_plain[columns] = False
             elif not other.is_flat:
                 mean, sd = other.roughly_normal("real", columns.shape)
                 normal.append(np.column_stack([np.eye(p)[columns], mean]) / sd[:, None])
         # A flat prior bounds nothing that collinear columns leave open, but for conditioning any width will do.
-        floor = np.diag(1e-6 * span.scales / self.size)[[j for columns, _ in prior.others for j in columns]]
-        of_rows = span.root * np.sqrt(len(design.X)) / self.size
-        R = np.linalg.qr(np.vstack([of_rows, floor, *(rows[:, :p] for rows in normal + student)]), mode="r")
-        return DenseGaussian(self.name, design.X, R, span.nearest_constant[0], np.vstack(normal), np.vstack(student))
+        floor = np.diag(1e-6 * span.scales[is_plain] / self.size)[~np.isin(np.flatnonzero(is_plain), prior.gaussian)]
+        of_rows, rows = span.root[:, is_plain] * np.sqrt(len(design.X)) / self.size, np.vstack(normal)
+        R = np.linalg.qr(np.vstack([of_rows, floor, rows[:, :p][:, is_plain]]), mode="r")
+        return DenseGaussian(self.name, design.X, R, span.nearest_constant[0], rows, mixtures=mixtures)
 
     def report(self, b: np.ndarray, theta: np.ndarray) -> Posterior:
         return {self.name: b}
 
     @property
     def priors_for_nuts(self) -> list[Prior]:
-        return [prior for _, prior in self.prior.others if not (prior.student or prior.name == "Flat")]
+        return [prior for _, prior in self.prior.others if not (prior.mixture or prior.name == "Flat")]
 
     def add_to_pymc(self, design: FormulaArrays, builder: PymcBuilder) -> Tensor | None:
         return design.X @ builder.coefficients(self.name, self.prior) if design.columns else None

@@ -7,6 +7,7 @@ import numpy as np
 
 from auglm.priors.correlations import correlation_factors
 from auglm.priors.density import Density
+from auglm.priors.mixtures import ScaleMixture
 
 
 class DenseGaussian(NamedTuple):
@@ -15,15 +16,23 @@ class DenseGaussian(NamedTuple):
     name: str
     X: np.ndarray
     conditioning: np.ndarray
-    """An upper triangular R with R'R roughly the posterior precision, however the columns are scaled."""
+    """An upper triangular R with R'R roughly the posterior precision of the `plain` entries, given the rest."""
     level: np.ndarray
     """The b that comes nearest to adding one to every row."""
     normal: np.ndarray
     """A row [r | shift] for each r·b - shift ~ N(0, 1)."""
-    student: np.ndarray
-    """A row [r | shift | nu] for each r·b - shift ~ StudentT(nu)."""
     densities: tuple[Density, ...] = ()
     """If given, the prior of each entry of b."""
+    mixtures: tuple[tuple[np.ndarray, ScaleMixture], ...] = ()
+    """Some entries of b, and their shrinkage prior."""
+
+    @property
+    def shrunk(self) -> np.ndarray:
+        return np.concatenate([np.empty(0, int), *(columns for columns, _ in self.mixtures)])
+
+    @property
+    def plain(self) -> np.ndarray:
+        return np.delete(np.arange(self.X.shape[1]), self.shrunk)
 
 
 class GroupedGaussian(NamedTuple):

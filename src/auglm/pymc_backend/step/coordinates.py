@@ -56,7 +56,7 @@ class Coordinates:
         return self.from_raw(found)
 
     def position(self, point: Point) -> np.ndarray:
-        position = np.empty_like(self.system.start)
+        position = self.system.start.copy()  # with the local scales, which PyMC has integrated out
         point = {name: x[0] for name, x in self.to_raw({name: x[None] for name, x in point.items()}).items()}
         for name, index, shift, A in self.affine:
             position[index] = np.linalg.solve(np.atleast_2d(A), np.atleast_1d(point[name] - shift))

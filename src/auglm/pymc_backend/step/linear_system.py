@@ -128,7 +128,7 @@ class LinearSystem:
             values=np.empty((row, n)),
             codes=np.array([np.maximum(codes, 0) for _, codes in factors], np.uint32).reshape(len(factors), n),
             levels=tuple(levels for levels, _ in factors),
-            coefficients=(Coefficients(0, 0, 0, np.eye(p, p + 1), np.empty((0, p + 2))),),
+            coefficients=(Coefficients(0, 0, 0, np.eye(p, p + 1)),),
             effects=tuple(effects),
             scheme=self.family.scheme,
             theta_priors=as_rows([]),

@@ -92,7 +92,7 @@ class RegressionUpdate:
         for factors in partition(system, [0]):
             block = GibbsBlock(system, lay_out(system, [0], factors), 0, self.linear.gram_varies)
             trace = Trace(self.position, block.layout.index, self.position[None], 1, np.zeros(1, bool))
-            self.sweeps.append(block.open(self.rng, trace, BlockTuning(random_walk(0), None), 0.0).run)
+            self.sweeps.append(block.open(self.rng, trace, BlockTuning(random_walk(0)), 0.0).run)
 
     def _verify(self, values: Values) -> None:
         """The arrays that the sweep will see must give the model's own density, row by row, near this point."""

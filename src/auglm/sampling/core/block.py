@@ -13,7 +13,6 @@ from auglm.sampling.core.columns import TILE, gram, predict
 from auglm.sampling.core.gaussian import Core, Data, whiten
 from auglm.sampling.core.layout import Layout
 from auglm.sampling.core.metropolis import Proposal
-from auglm.sampling.core.student import Tails
 from auglm.sampling.core.system import System
 from auglm.sampling.core.trace import Trace
 
@@ -23,7 +22,6 @@ class BlockTuning:
     """What warm-up has learnt for one block. Chains work on copies."""
 
     proposal: Proposal
-    tails: Tails | None
 
 
 class Workspace(NamedTuple):
@@ -33,7 +31,6 @@ class Workspace(NamedTuple):
     """Update the block given the rest of the position; returns the number of draws finished."""
     core: Core
     proposal: Proposal
-    tails: Tails | None
     state: Any
 
 
@@ -89,3 +86,4 @@ class Whitened(ABC):
 
     def write(self, position: np.ndarray) -> None:
         position[self.layout.b_index], position[self.layout.theta_index] = self.b, self.given.theta
+        position[self.layout.local_index] = self.core.local

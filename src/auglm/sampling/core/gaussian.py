@@ -9,16 +9,21 @@ V is never formed. With the Cholesky factor V⁻¹ = L L' and c = L⁻¹(P0 b0 +
 normal u, and the same L and c give the density of theta with b integrated out (Rue and Held, 2005).
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
 
-from auglm.numerics.cholesky import Pattern, factorise, multiply_transposed, solve, solve_transposed, spacing
+from auglm.numerics.cholesky import Pattern, factorise, multiply_transposed, solve, solve_transposed, spacing, tie
 from auglm.numerics.jit import entry, kernel, section
 from auglm.numerics.vectors import add_scaled, dot, set_scaled
 from auglm.priors.density import log_density
 from auglm.sampling.core.columns import TILE, Columns, add_transposed
+from auglm.sampling.core.local_scales import log_local_prior, log_unit, variance
 from auglm.sampling.core.prior import KNOWN, Priors, set_effects_precision
+
+NO_PRECISION = 1e-60
+"""Stands in for zero, as for a column of zeros, so that a variance stays finite."""
 
 
 class Data(NamedTuple):
@@ -36,7 +41,9 @@ class Core(NamedTuple):
     A: np.ndarray
     h: np.ndarray
     P: np.ndarray
-    """The coefficients' part of [P0 | P0 b0]."""
+    """The coefficients' part of [P0 | P0 b0], without the shrinkage priors."""
+    local: np.ndarray
+    """The log of each shrunk coefficient's local scale."""
     work: np.ndarray
     """Room for two small matrices."""
 
@@ -75,12 +82,24 @@ def linear_term(
     return squares
 
 
+@kernel
+def _add_shrinkage(core: Core, theta: np.ndarray, L: np.ndarray) -> float:
+    """Add each shrunk coefficient's 1/v to the diagonal. Returns Σ log p(log λ) + log N(0; centre, v)."""
+    total = 0.0
+    for j in range(len(core.local)):
+        prior = core.priors.shrunk[j]
+        precision = 1 / variance(prior, log_unit(prior, theta) + core.local[j])
+        L[tie(core.pattern, prior.at, prior.at)] += precision
+        total += log_local_prior(prior, core.local[j]) + (math.log(precision) - precision * prior.centre**2) / 2
+    return total
+
+
 @section
 def factorise_precision(core: Core, tau: float, given: Conditional) -> None:
     """L L' = P0 + tau A, at the conditional's theta. tau is 1, or 1/sigma² for a Gaussian response."""
     priors, pattern, L, P, theta = core.priors, core.pattern, given.L, core.P, given.theta
     set_scaled(tau, core.A, L, len(L))
-    total = 0.0
+    total = _add_shrinkage(core, theta, L)
     for j in range(len(theta)):
         total += log_density(priors.theta[j], theta[j])[0]
     for j in range(len(priors.effects)):
@@ -108,6 +127,9 @@ def solve_for_mean(core: Core, tau: float, given: Conditional) -> None:
     set_scaled(tau, core.h, c, len(c))
     for a in range(p):
         c[len(c) - p + a] += core.P[a, p]
+    for j in range(len(core.local)):
+        prior = core.priors.shrunk[j]
+        c[prior.at] += prior.centre / variance(prior, log_unit(prior, given.theta) + core.local[j])
     solve(core.pattern, given.L, c)
 
 
@@ -116,6 +138,18 @@ def condition(core: Core, tau: float, given: Conditional) -> None:
     """Complete the conditional, whose theta is set."""
     factorise_precision(core, tau, given)
     solve_for_mean(core, tau, given)
+
+
+@kernel
+def evidence_for(j: int, core: Core, tau: float, b: np.ndarray) -> tuple[float, float]:
+    """The mean and variance of the coefficient b[j] given the rest of b, were its shrinkage prior flat."""
+    p, pull = len(core.P), core.h[j]
+    own = j - (len(b) - p)
+    for i in range(len(b)):
+        pull -= core.A[tie(core.pattern, min(i, j), max(i, j))] * b[i]
+    slope = tau * pull + core.P[own, p] - dot(core.P[own], b[len(b) - p :], p)
+    error = 1 / (tau * core.A[tie(core.pattern, j, j)] + core.P[own, own] + NO_PRECISION)
+    return b[j] + error * slope, error
 
 
 @kernel

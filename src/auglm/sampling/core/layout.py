@@ -11,8 +11,8 @@ from auglm.numerics.cholesky import Pattern
 from auglm.priors.density import as_rows
 from auglm.sampling.core.columns import COLUMN, Columns
 from auglm.sampling.core.gaussian import Conditional, Core
+from auglm.sampling.core.local_scales import SHRUNK
 from auglm.sampling.core.prior import EFFECTS, KNOWN, Priors
-from auglm.sampling.core.student import set_coefficient_prior
 from auglm.sampling.core.system import NO_FACTOR, Coefficients, Effects, System
 from auglm.terms.gaussian import holders
 
@@ -38,7 +38,7 @@ class Layout:
     rest: Columns
     """Every other column, indexing the whole position. To this block they are part of the offset."""
     index: np.ndarray
-    """Where its b, and then its theta, lie in the position."""
+    """Where its b, its theta and the logs of its local scales lie in the position."""
     pattern: Pattern
     priors: Priors
     Lambda: np.ndarray
@@ -60,7 +60,20 @@ class Layout:
 
     @property
     def theta_index(self) -> np.ndarray:
-        return self.index[self.size :]
+        return self.index[self.size : self.size + len(self.priors.theta)]
+
+    @property
+    def local_index(self) -> np.ndarray:
+        return self.index[self.size + len(self.priors.theta) :]
+
+    @cached_property
+    def has_local_scales(self) -> bool:
+        return bool(self.priors.shrunk["width"].any())
+
+    @cached_property
+    def global_scales(self) -> list[int]:
+        """The entries of its theta that are the logs of shrinkage priors' global scales."""
+        return sorted(set(self.priors.shrunk["theta"].tolist()) - {KNOWN})
 
     @cached_property
     def sds(self) -> list[int]:
@@ -73,12 +86,9 @@ class Layout:
         tiers = np.concatenate([self.pattern.branches, self.pattern.trunk])
         return float(tiers["size"] @ (tiers["depth"] + 4.0) ** 2 / 2)
 
-    def new_core(self, A: np.ndarray, student_weight: float = 1.0) -> Core:
-        gaussian, student = self.priors[:2]
-        P = gaussian.copy()
-        if len(student):
-            set_coefficient_prior(gaussian, student, np.full(len(student), float(student_weight)), P)
-        return Core(self.pattern, self.priors, A, np.zeros(self.size), P, np.empty((2, *self.Lambda.shape[1:])))
+    def new_core(self, A: np.ndarray, position: np.ndarray) -> Core:
+        work, local = np.empty((2, *self.Lambda.shape[1:])), position[self.local_index]
+        return Core(self.pattern, self.priors, A, np.zeros(self.size), self.priors.gaussian, local, work)
 
     def new_conditional(self) -> Conditional:
         theta, L = np.zeros(len(self.priors.theta)), np.empty(self._entries)
@@ -163,11 +173,22 @@ def lay_out(system: System, predictors: list[int], factors: Factors) -> Layout:
             index += [e.first + a + e.stride * levels for a in range(e.k)]
             size += e.k * len(levels)
         widths.append(sum(e.k for e in own))
-    coefficients = []
+    coefficients, shrunk, local_index = [], [np.empty(0, SHRUNK)], []
     for c in system.coefficients:
         if c.predictor in predictors:
             coefficients.append(c._replace(first=size))
             index.append(c.first + np.arange(c.size))
+            shrunk.append(records := c.shrunk.copy())
+            records["at"], records["values"], records["predictor"] = (
+                records["at"] + size,
+                records["values"] + c.values,
+                c.predictor,
+            )
+            shared = records["theta"] != KNOWN
+            entries, which = np.unique(records["theta"][shared], return_inverse=True)
+            records["theta"][shared] = sum(map(len, theta_index)) + which
+            theta_index.append(entries)
+            local_index.append(c.local + np.arange(len(records)))
             size += c.size
     sigma = None
     if system.sigma is not None:
@@ -180,7 +201,8 @@ def lay_out(system: System, predictors: list[int], factors: Factors) -> Layout:
     for j, e in enumerate(effects):
         Lambda[j, : e.k, : e.k] = 0 if e.precision is None else e.precision
     priors = Priors(
-        *_joined(coefficients),
+        gaussian=_joined(coefficients),
+        shrunk=np.concatenate(shrunk),
         effects=np.array([(e.first, system.levels_of(e), e.k, e.theta) for e in effects], EFFECTS),
         theta=system.theta_priors[theta_at],
         constants=np.array([c.first + j for c in coefficients for j in range(len(c.densities))], np.int64),
@@ -189,7 +211,7 @@ def lay_out(system: System, predictors: list[int], factors: Factors) -> Layout:
     return Layout(
         W=columns_of(system, effects, coefficients, in_tiers=True),
         rest=columns_of(system, other_effects, [c for c in system.coefficients if c.predictor not in predictors]),
-        index=np.concatenate([*index, system.first_theta + theta_at]).astype(np.uint32),
+        index=np.concatenate([*index, system.first_theta + theta_at, *local_index]).astype(np.uint32),
         pattern=_tree(system, factors.nested, widths[: len(factors.nested)], size),
         priors=priors,
         Lambda=Lambda,
@@ -197,16 +219,14 @@ def lay_out(system: System, predictors: list[int], factors: Factors) -> Layout:
     )
 
 
-def _joined(coefficients: list[Coefficients]) -> tuple[np.ndarray, np.ndarray]:
+def _joined(coefficients: list[Coefficients]) -> np.ndarray:
     """The independent priors of several runs of coefficients, as one."""
     p = sum(c.size for c in coefficients)
-    gaussian, student = np.zeros((p, p + 1)), [np.empty((0, p + 2))]
+    gaussian = np.zeros((p, p + 1))
     for c in coefficients:
         own = c.first - coefficients[0].first + np.arange(c.size)
         gaussian[own[:, None], np.append(own, p)] = c.gaussian
-        student.append(np.zeros((len(c.student), p + 2)))
-        student[-1][:, np.append(own, [p, p + 1])] = c.student
-    return gaussian, np.vstack(student)
+    return gaussian
 
 
 def _tree(system: System, nested: list[int], widths: list[int], size: int) -> Pattern:

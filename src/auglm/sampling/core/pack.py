@@ -7,6 +7,7 @@ import numpy as np
 
 from auglm.families.augmentations import Scheme
 from auglm.priors.density import Density, as_rows
+from auglm.sampling.core.shrunk import basis, shrunk_records
 from auglm.sampling.core.system import NO_FACTOR, Coefficients, Effects, System
 from auglm.specification.specification import Predictor, Specification
 from auglm.specification.start import known_offset, starting_coefficients
@@ -67,7 +68,15 @@ def _columns(gaussian: AnyGaussian) -> np.ndarray:
 
 
 def _size(gaussian: AnyGaussian) -> int:
-    return gaussian.X.shape[1] if isinstance(gaussian, DenseGaussian) else sum(gaussian.blocks) * gaussian.levels
+    """Of its b, and of its local scales, which follow."""
+    if isinstance(gaussian, DenseGaussian):
+        return gaussian.X.shape[1] + len(gaussian.shrunk)
+    return sum(gaussian.blocks) * gaussian.levels
+
+
+def _key(gaussian: AnyGaussian) -> int:
+    """The same for the classes of a categorical response, if they can share their columns and their basis."""
+    return id(gaussian if isinstance(gaussian, DenseGaussian) and gaussian.mixtures else _columns(gaussian))
 
 
 class _Packer:
@@ -78,8 +87,7 @@ class _Packer:
         self.conjugate = bool(scheme) and specification.is_conjugate
         self.predictors = specification.predictors[:1] if self.conjugate else specification.predictors
         gaussians = [[term.gaussian(c.design(rows)) for term in c.terms] for c in self.predictors]
-        # The classes of a categorical response share their columns.
-        widths = {id(X := _columns(g)): X.shape[1] for own in gaussians for g in own}
+        widths = {_key(g): _columns(g).shape[1] for own in gaussians for g in own}
         self.first_column = dict(zip(widths, np.cumsum([0, *widths.values()]).tolist(), strict=False))
         self.bases: dict[int, np.ndarray] = {}
         self.values = np.empty((sum(widths.values()), len(rows)))
@@ -108,16 +116,12 @@ class _Packer:
 
     def add_coefficients(self, m: int, term: Term, gaussian: DenseGaussian, start: np.ndarray) -> None:
         """In a basis where posterior sds are near one, and from an origin so near that squares cannot cancel."""
-        X, p, column = gaussian.X, len(start), self.first_column[id(gaussian.X)]
-        if id(X) not in self.bases:
-            self.bases[id(X)] = np.linalg.inv(gaussian.conditioning)
-            np.matmul(self.bases[id(X)].T, X.T, out=self.values[column : column + p])
-        T, normal, student, own = (
-            self.bases[id(X)],
-            gaussian.normal,
-            gaussian.student,
-            slice(self.filled, self.filled + p),
-        )
+        X, p, key, normal = gaussian.X, len(start), _key(gaussian), gaussian.normal
+        column, own = self.first_column[key], slice(self.filled, self.filled + p)
+        if key not in self.bases:
+            self.bases[key] = basis(gaussian, self.predictors[m].size)
+            np.matmul(self.bases[key].T, X.T, out=self.values[column : column + p])
+        T = self.bases[key]
         root = normal[:, :p] @ T
         step = root.T @ (normal[:, p] - normal[:, :p] @ start)
         if self.conjugate:
@@ -126,18 +130,27 @@ class _Packer:
                 @ (self.y[0] - self.offset[m] - X @ start)
                 / self.predictors[m].size ** 2
             )
-        else:  # at the origin, the likelihood may not be finite
+        step[len(gaussian.plain) :] = 0  # so that a shrunk coefficient keeps all its digits near zero
+        if not self.conjugate:  # at the origin, the likelihood may not be finite
             self.start[own] = -step
         origin = start + T @ step
         self.offset[m] += X @ origin
         precision = root.T @ np.column_stack([root, normal[:, p] - normal[:, :p] @ origin])
-        student = np.column_stack([student[:, :p] @ T, student[:, p] - student[:, :p] @ origin, student[:, p + 1]])
         densities = tuple(d.transformed(-origin[j] / T[j, j], 1 / T[j, j]) for j, d in enumerate(gaussian.densities))
-        self.coefficients.append(Coefficients(m, column, self.filled, precision, student, densities, T))
-        self.places.append(Place(term, gaussian, own, slice(0), origin, T))
+        first_theta = len(self.start) + len(self.theta_priors)
+        shrunk = shrunk_records(gaussian, origin, self.add_global_scale)
+        self.start[own.stop : own.stop + len(shrunk)] = shrunk["typical"]
+        self.coefficients.append(Coefficients(m, column, self.filled, precision, densities, T, shrunk, own.stop))
+        theta = slice(first_theta, len(self.start) + len(self.theta_priors))
+        self.places.append(Place(term, gaussian, own, theta, origin, T))
+
+    def add_global_scale(self, density: Density) -> int:
+        """Returns its entry in theta."""
+        self.add_theta((density,), (max(density.mean, density.location),))
+        return len(self.theta_priors) - 1
 
     def add_effects(self, m: int, term: Term, gaussian: GroupedGaussian) -> None:
-        factor, width, column = self.factor_of(gaussian), gaussian.Z.shape[1], self.first_column[id(gaussian.Z)]
+        factor, width, column = self.factor_of(gaussian), gaussian.Z.shape[1], self.first_column[_key(gaussian)]
         self.values[column : column + width] = gaussian.Z.T
         first, theta = self.filled, len(self.theta_priors)
         for k in gaussian.blocks:

@@ -1,4 +1,4 @@
-"""The prior on b, which is Gaussian given theta and the precisions of any Student-t coefficients.
+"""The prior on b, which is Gaussian given theta and the local scales of any shrinkage priors.
 
 theta holds, for each block of group effects, its log sds and then atanh of its partial correlations.
 """
@@ -25,8 +25,8 @@ _LEAST_PIVOT = 1e-5
 class Priors(NamedTuple):
     gaussian: np.ndarray
     """[P0 | P0 b0] of the coefficients, which follow the effects in b."""
-    student: np.ndarray
-    """A row [r | shift | nu] for each r·coefficients - shift ~ StudentT(nu)."""
+    shrunk: np.ndarray
+    """A `SHRUNK` for each coefficient with a shrinkage prior."""
     effects: np.ndarray
     theta: np.ndarray
     """A `Density` for each entry of theta."""
@@ -60,7 +60,7 @@ def set_effects_precision(theta: np.ndarray, k: int, R: np.ndarray, R_inverse: n
 
 @kernel
 def log_prior(priors: Priors, P: np.ndarray, Lambda: np.ndarray, b: np.ndarray, gradient: np.ndarray) -> float:
-    """log p(b | theta, lambda), less its normalising constant. Sets `gradient`."""
+    """log p(b | theta), less its normalising constant and any shrinkage priors. Sets `gradient`."""
     p, total = len(P), 0.0
     q = len(b) - p
     for j in range(q):

@@ -10,6 +10,7 @@ from auglm.families.augmentations import Augment, Scheme
 from auglm.families.base import Family
 from auglm.families.likelihood import Likelihood
 from auglm.priors.density import Density
+from auglm.sampling.core.local_scales import SHRUNK
 
 NO_FACTOR = -1
 
@@ -22,12 +23,14 @@ class Coefficients(NamedTuple):
     first: int
     gaussian: np.ndarray
     """Their prior's [precision | linear term]."""
-    student: np.ndarray
-    """A row [r | shift | nu] for each r·b - shift ~ StudentT(nu)."""
     densities: tuple[Density, ...] = ()
     """If given, the prior of each."""
     basis: np.ndarray | None = None
     """Turns these entries into the model's own coefficients, less a constant, if they differ."""
+    shrunk: np.ndarray = np.empty(0, SHRUNK)
+    """The priors of the last few, counted from `first` and `values`."""
+    local: int = 0
+    """Where the logs of their local scales begin in the position."""
 
     @property
     def size(self) -> int:

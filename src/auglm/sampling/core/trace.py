@@ -11,7 +11,7 @@ class Trace(NamedTuple):
     position: np.ndarray
     """Every parameter of the model."""
     places: np.ndarray
-    """Where this block's b and theta lie in it."""
+    """Where this block's b, theta and log local scales lie in it."""
     draws: np.ndarray
     """One row is filled with the position after every so many `transitions`."""
     transitions: int
@@ -20,15 +20,18 @@ class Trace(NamedTuple):
 
 
 @kernel
-def load(trace: Trace, b: np.ndarray, theta: np.ndarray) -> None:
-    for j in range(len(b)):
-        b[j] = trace.position[trace.places[j]]
-    for j in range(len(theta)):
-        theta[j] = trace.position[trace.places[len(b) + j]]
+def load(trace: Trace, b: np.ndarray, theta: np.ndarray, local: np.ndarray) -> None:
+    at = 0
+    for part in (b, theta, local):
+        for j in range(len(part)):
+            part[j] = trace.position[trace.places[at + j]]
+        at += len(part)
 
 
 @kernel
-def store(trace: Trace, b: np.ndarray, theta: np.ndarray, draw: int) -> None:
-    for j in range(len(trace.places)):
-        value = b[j] if j < len(b) else theta[j - len(b)]
-        trace.position[trace.places[j]] = trace.draws[draw, trace.places[j]] = value
+def store(trace: Trace, b: np.ndarray, theta: np.ndarray, local: np.ndarray, draw: int) -> None:
+    at = 0
+    for part in (b, theta, local):
+        for j in range(len(part)):
+            trace.position[trace.places[at + j]] = trace.draws[draw, trace.places[at + j]] = part[j]
+        at += len(part)

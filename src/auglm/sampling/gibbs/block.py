@@ -38,7 +38,7 @@ class GibbsBlock(Block):
     def _given(self, position: np.ndarray) -> tuple[Data, Core, Noise, Callable[[], None]]:
         """One chain's own arrays, and the call to make whenever the other blocks have moved."""
         system, (data, update_offset), work = self.system, self.data_given(position), np.empty((1, TILE))
-        core, sigma = self.layout.new_core(self.A.copy()), self.layout.sigma
+        core, sigma = self.layout.new_core(self.A.copy(), position), self.layout.sigma
         noise = Noise(NO_SIGMA if sigma is None else sigma, system.y.shape[1], np.zeros(1))
 
         def update() -> None:
@@ -50,7 +50,8 @@ class GibbsBlock(Block):
 
     def open(self, rng: Rng, trace: Trace, tuning: BlockTuning, rate: float) -> Workspace:
         layout, (data, core, noise, update), n = self.layout, self._given(trace.position), self.system.y.shape[1]
-        proposal, tails = tuning.proposal.for_chain(rate), tuning.tails and tuning.tails.for_chain()
+        proposal = tuning.proposal.for_chain(rate)
+        shrunk = layout.priors.shrunk if layout.has_local_scales else None
         state = GibbsState(
             b=np.zeros(layout.size),
             current=layout.new_conditional(),
@@ -65,7 +66,7 @@ class GibbsBlock(Block):
             noise=noise,
             work=np.empty((1, TILE)),
         )
-        sweeps = partial(run_gibbs, rng, self.system.augment, data, core, proposal, tails, state, trace)
+        sweeps = partial(run_gibbs, rng, self.system.augment, data, core, proposal, shrunk, state, trace)
 
         def run() -> int:
             update()
@@ -73,7 +74,7 @@ class GibbsBlock(Block):
                 state.eta[:] = data.offset
             return sweeps()
 
-        return Workspace(run, core, proposal, tails, state)
+        return Workspace(run, core, proposal, state)
 
     def whitened(self, approximation: None, position: np.ndarray) -> Whitened:
         """Only for a conjugate model, whose Gaussian core is exact."""

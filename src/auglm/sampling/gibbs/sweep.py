@@ -11,8 +11,8 @@ import numpy as np
 
 from auglm.families.augmentations import Augment
 from auglm.numerics.jit import entry, inline, section
-from auglm.numerics.variates import Rng, normal, uniform
-from auglm.numerics.vectors import dot, set_scaled
+from auglm.numerics.variates import Rng, normal
+from auglm.numerics.vectors import dot
 from auglm.sampling.core.columns import gram, predict
 from auglm.sampling.core.gaussian import (
     Conditional,
@@ -20,12 +20,13 @@ from auglm.sampling.core.gaussian import (
     Data,
     condition,
     copy_conditional,
+    evidence_for,
     linear_term,
     solve_for_mean,
     unwhiten,
 )
-from auglm.sampling.core.metropolis import Proposal, acceptance, accepts, propose
-from auglm.sampling.core.student import Tails, draw_weights, propose_leap, set_coefficient_prior
+from auglm.sampling.core.local_scales import draw_local_scale, log_unit, variance
+from auglm.sampling.core.metropolis import Proposal, accepts, propose
 from auglm.sampling.core.trace import Trace, load, store
 
 MOST_SQUARES = 1e15
@@ -73,7 +74,7 @@ def sweep(
     data: Data,
     core: Core,
     proposal: Proposal,
-    tails: Tails | None,
+    shrunk: np.ndarray | None,
     state: GibbsState,
 ) -> None:
     """One pass over the conditionals. theta is drawn with b integrated out, so the last two steps draw both jointly.
@@ -83,11 +84,9 @@ def sweep(
     if augment is not None:
         draw_latents(rng, augment, data, state)
         form_precision(data, core, state)
-    if tails is not None:
-        draw_weights(rng, core.priors, state.b, tails, core.P)
-        if len(tails.leaps):
-            leap(rng, core, tails, state)
-    if state.omega_varies or tails is not None:
+    if shrunk is not None:
+        draw_local_scales(rng, shrunk, core, state)
+    if state.omega_varies or shrunk is not None:
         condition(core, noise_precision(state.noise, state.current), state.current)
     elif augment is not None:  # only h has changed, so the factor L stands
         solve_for_mean(core, 1.0, state.current)
@@ -119,8 +118,30 @@ def form_precision(data: Data, core: Core, state: GibbsState) -> None:
 
 
 @section
+def draw_local_scales(rng: Rng, shrunk: np.ndarray, core: Core, state: GibbsState) -> None:
+    """(λ_j, β_j) | the rest, in turn for each coefficient with a shrinkage prior β_j ~ N(centre, v(λ_j)).
+
+    Given the other coefficients, the rows say that β_j - centre is `estimate`, with variance `error`. So
+
+        p(λ_j | the rest, but not β_j) ∝ p(λ_j) N(estimate; 0, v + error),  which takes Metropolis moves, and
+        β_j - centre | λ_j, the rest ~ N(kept · estimate, kept · error),  where kept = v/(v + error).
+
+    Drawn given β_j instead, a small λ_j and a small β_j would hold each other there.
+    """
+    b, local = state.b, core.local
+    for j in range(len(shrunk)):
+        prior = shrunk[j]
+        estimate, error = evidence_for(prior.at, core, noise_precision(state.noise, state.current), b)
+        estimate, unit = estimate - prior.centre, log_unit(prior, state.current.theta)
+        if prior.width:
+            local[j] = draw_local_scale(rng, prior, unit, local[j], estimate, error)
+        kept = 1 / (1 + error / variance(prior, unit + local[j]))
+        b[prior.at] = prior.centre + kept * estimate + math.sqrt(kept * error) * normal(rng)
+
+
+@section
 def draw_scales(rng: Rng, core: Core, proposal: Proposal, state: GibbsState) -> None:
-    """theta | ω, y with b integrated out: the group sds and correlations, and a Gaussian response's sigma.
+    """theta | ω, y with b integrated out: the group sds and correlations, any global scale, and a Gaussian's sigma.
 
     p(theta | ω, y) ∝ p(theta) |P0|^½ |V|^½ exp(c'c/2), where P0, V and c depend on theta. That is no standard law,
     so theta takes Metropolis moves. Drawn given b instead, a small sd and small effects would hold each other there.
@@ -167,21 +188,6 @@ def move_to(core: Core, noise: Noise, given: Conditional) -> float:
     return log_marginal(noise, given)
 
 
-@section
-def leap(rng: Rng, core: Core, tails: Tails, state: GibbsState) -> None:
-    """(lambda, sigma) | omega, kappa, by a Metropolis move between modes, with b integrated out."""
-    current, proposed, noise = state.current, state.proposed, state.noise
-    log_p = move_to(core, noise, current)
-    log_ratio, log_sigma = propose_leap(rng, core.priors, tails, core.P)
-    set_scaled(1.0, current.theta, proposed.theta, len(current.theta))
-    if noise.sigma != NO_SIGMA:
-        proposed.theta[noise.sigma] += log_sigma
-    if uniform(rng) < acceptance(move_to(core, noise, proposed) - log_p + log_ratio):
-        copy_conditional(proposed, current)
-    else:
-        set_coefficient_prior(core.priors.gaussian, core.priors.student, tails.weights, core.P)
-
-
 @entry
 def run_gibbs(
     rng: Rng,
@@ -189,18 +195,18 @@ def run_gibbs(
     data: Data,
     core: Core,
     proposal: Proposal,
-    tails: Tails | None,
+    shrunk: np.ndarray | None,
     state: GibbsState,
     trace: Trace,
 ) -> int:
     """Fill `trace.draws`, and return how many were finished."""
-    load(trace, state.b, state.current.theta)
+    load(trace, state.b, state.current.theta, core.local)
     if not state.omega_varies:
         condition(core, noise_precision(state.noise, state.current), state.current)
     for draw in range(len(trace.draws)):
         for _ in range(trace.transitions):
             if trace.stop[0]:
                 return draw
-            sweep(rng, augment, data, core, proposal, tails, state)
-        store(trace, state.b, state.current.theta, draw)
+            sweep(rng, augment, data, core, proposal, shrunk, state)
+        store(trace, state.b, state.current.theta, core.local, draw)
     return len(trace.draws)

@@ -2,21 +2,23 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
+from scipy.linalg import block_diag
 
 from auglm.numerics.variates import Rng
 from auglm.priors.density import log_density
 from auglm.sampling.core.block import Block, BlockTuning, Whitened, Workspace
 from auglm.sampling.core.columns import TILE
-from auglm.sampling.core.gaussian import Core, Data, condition, linear_term
+from auglm.sampling.core.gaussian import NO_PRECISION, Core, Data, condition, linear_term
 from auglm.sampling.core.trace import Trace
 from auglm.sampling.split_hmc.density import B, Tile, U, log_joint
 from auglm.sampling.split_hmc.expansion import Expansion
 from auglm.sampling.split_hmc.independence import Queue
 from auglm.sampling.split_hmc.interpolation import KNOT, Interpolant, interpolate
+from auglm.sampling.split_hmc.local_scales import LocalScales, Rows
 from auglm.sampling.split_hmc.transition import MOST_STEPS, HmcState, run_split_hmc
 
 
@@ -38,6 +40,8 @@ class HmcTuning(BlockTuning):
     target: float
     queue_length: int = 0
     """How many independent proposals are weighed at once, if they take the place of trajectories."""
+    unbounded: tuple[int, ...] = ()
+    """The shrunk coefficients that roam the tails of their priors."""
 
 
 class HmcBlock(Block):
@@ -47,7 +51,8 @@ class HmcBlock(Block):
             return n * (40 * predictors + layout.size)
         gradient = n * (40 * predictors + 4 * len(layout.W.table)) + 8 * tuning.approximation.interpolant.A.shape[1]
         steps = min(1.3 * tuning.angle / tuning.step + 1, MOST_STEPS)
-        return gradient * (steps + moves) + (moves + bool(tuning.tails)) * layout.factorising_cost
+        local = len(layout.local_index) * (40 * n * predictors + 2000) + layout.factorising_cost
+        return gradient * (steps + moves) + moves * layout.factorising_cost + local * layout.has_local_scales
 
     def approximation(self, expansion: Expansion, position: np.ndarray) -> Approximation:
         """From the expansion, or from its concave part if the precision might fail to be positive definite."""
@@ -57,7 +62,9 @@ class HmcBlock(Block):
         weakest = layout.new_conditional()
         weakest.theta[:] = position[layout.theta_index]
         weakest.theta[layout.sds] += 7
-        condition(layout.new_core(found.interpolant.A[0], student_weight=1e-6), 1.0, weakest)
+        core = layout.new_core(found.interpolant.A[0], position)
+        core.local[:] += 7
+        condition(core, 1.0, weakest)
         return found if np.isfinite(weakest.log_weight[0]) else self._approximation(expansion.concave(), position)
 
     def _approximation(self, expansion: Expansion, position: np.ndarray) -> Approximation:
@@ -88,16 +95,30 @@ class HmcBlock(Block):
     def _given(self, approximation: Approximation, position: np.ndarray) -> tuple[Data, Core, Interpolant, Callable]:
         """One chain's own arrays, and the call to make whenever the other blocks have moved."""
         interpolant = approximation.interpolant
-        core = self.layout.new_core(np.empty(interpolant.A.shape[1]))
+        core = self.layout.new_core(np.empty(interpolant.A.shape[1]), position)
         if self.layout.is_alone:
             return self.data_given(position)[0], core, interpolant, lambda: None
         interpolant = interpolant._replace(h=interpolant.h.copy())
         data, update = self._follow(approximation._replace(interpolant=interpolant), position)
         return data, core, interpolant, update
 
+    def _local_scales(self, tuning: HmcTuning) -> LocalScales:
+        layout, P, unbounded = self.layout, self.layout.priors.gaussian, np.array(tuning.unbounded, np.int64)
+        at, A = layout.priors.shrunk["at"], tuning.approximation.interpolant.A[0]
+        of_rows = A[layout.pattern.origin[at] + layout.pattern.tier[at]]
+        curvature = np.abs(of_rows) + P.diagonal()[at - layout.size] + NO_PRECISION
+        return LocalScales(Rows.like(self.system.offset), curvature, unbounded, self._directions[unbounded])
+
+    @cached_property
+    def _directions(self) -> np.ndarray:
+        """For each shrunk coefficient, the change in b that raises it by one and leaves the model's others alone."""
+        own = [c for c in self.system.coefficients if c.predictor in self.layout.W.table["predictor"]]
+        return block_diag(*(np.linalg.inv(c.basis).T[c.shrunk["column"]] for c in own))
+
     def open(self, rng: Rng, trace: Trace, tuning: HmcTuning, rate: float) -> Workspace:
         data, core, interpolant, update = self._given(tuning.approximation, trace.position)
-        proposal, tails = tuning.proposal.for_chain(rate), tuning.tails and tuning.tails.for_chain()
+        proposal = tuning.proposal.for_chain(rate)
+        scales = self._local_scales(tuning) if self.layout.has_local_scales else None
         size = self.layout.size
         state = HmcState(
             interpolant=interpolant,
@@ -113,13 +134,13 @@ class HmcBlock(Block):
             target=tuning.target,
             queue=Queue(np.empty((tuning.queue_length, 3, size)), np.empty(tuning.queue_length)),
         )
-        transitions = partial(run_split_hmc, rng, self.system.likelihood, data, core, proposal, tails, state, trace)
+        transitions = partial(run_split_hmc, rng, self.system.likelihood, data, core, proposal, scales, state, trace)
 
         def run() -> int:
             update()
             return transitions()
 
-        return Workspace(run, core, proposal, tails, state)
+        return Workspace(run, core, proposal, state)
 
     def whitened(self, approximation: Approximation, position: np.ndarray) -> Whitened:
         return _Approximate(self, approximation, position)

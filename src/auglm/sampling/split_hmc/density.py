@@ -10,6 +10,7 @@ from auglm.numerics.jit import entry, inline_sum, kernel
 from auglm.numerics.vectors import add_scaled, dot, set_scaled
 from auglm.sampling.core.columns import TILE, add_transposed, predict
 from auglm.sampling.core.gaussian import Conditional, Core, Data, unwhiten
+from auglm.sampling.core.local_scales import log_shrinkage
 from auglm.sampling.core.prior import log_prior
 
 U, B, FORCE = range(3)
@@ -53,6 +54,7 @@ def log_joint(
     u, b, force, n = point[U], point[B], point[FORCE], data.y.shape[1]
     unwhiten(core.pattern, given.L, given.c, u, b)
     total = given.log_weight[0] + log_prior(core.priors, core.P, given.Lambda, b, force)
+    total += log_shrinkage(core.priors.shrunk, given.theta, core.local, b, force)
     for first in range(0, n, TILE):
         size = min(TILE, n - first)
         total += log_likelihood(likelihood, data, b, first, size, tile)

@@ -14,13 +14,19 @@ from auglm.families.likelihood import Likelihood
 from auglm.numerics.jit import entry, section
 from auglm.numerics.variates import Rng, normal, uniform
 from auglm.numerics.vectors import add_scaled, dot
+from auglm.sampling.core.columns import predict
 from auglm.sampling.core.gaussian import Conditional, Core, Data, copy_conditional, whiten
 from auglm.sampling.core.metropolis import Proposal, acceptance, accepts, propose
-from auglm.sampling.core.student import Tails, draw_weights, propose_leap, set_coefficient_prior
 from auglm.sampling.core.trace import Trace, load, store
 from auglm.sampling.split_hmc.density import FORCE, B, Tile, U, copy_point, log_joint, reflect
 from auglm.sampling.split_hmc.independence import Queue, fill_queue, offer
 from auglm.sampling.split_hmc.interpolation import Interpolant, approximate_conditional
+from auglm.sampling.split_hmc.local_scales import (
+    LocalScales,
+    draw_given_coefficients,
+    draw_non_centred,
+    draw_with_coefficients,
+)
 
 MOST_STEPS = 64
 
@@ -84,46 +90,17 @@ def move_u(
 
 
 @section
-def stretch(
-    rng: Rng, likelihood: Likelihood, data: Data, core: Core, tails: Tails, state: HmcState, log_p: float
-) -> float:
-    """A random walk in log |z|, which crosses a heavy tail in far fewer steps than trajectories of a fixed length.
-
-    Each such coefficient is stretched alone, and then all together, since separation can let them grow only in step.
-    """
-    p, k, b = len(core.P), len(tails.stretches), state.trial[B]
-    for turn in range(k + (k > 1)):
-        copy_point(state.point, state.trial)
-        log_factor, log_jacobian = 1.5 * normal(rng), 0.0
-        for j in range(k):
-            if turn == j or turn == k:  # noqa: SIM109
-                r, direction = tails.stretches[j, 0], tails.stretches[j, 1]
-                change = (dot(r, b[len(b) - p :], p) - r[p]) * math.expm1(log_factor)
-                log_jacobian += log_factor
-                add_scaled(change, direction, b[len(b) - p :], p)
-        whiten(core.pattern, state.current.L, state.current.c, b, state.trial[U])
-        log_p_new = log_joint(likelihood, data, core, state.current, state.tile, state.trial)
-        if uniform(rng) < acceptance(log_p_new - log_p + log_jacobian):
-            log_p = log_p_new
-            copy_point(state.trial, state.point)
-    return log_p
-
-
-@section
-def leap(
-    rng: Rng, likelihood: Likelihood, data: Data, core: Core, tails: Tails, state: HmcState, log_p: float
-) -> float:
-    """lambda | theta, u, by a Metropolis move between modes. b follows lambda."""
-    copy_point(state.point, state.trial)
-    log_ratio = propose_leap(rng, core.priors, tails, core.P)[0]
-    approximate_conditional(state.interpolant, core, state.current)
-    log_p_new = log_joint(likelihood, data, core, state.current, state.tile, state.trial)
-    if uniform(rng) < acceptance(log_p_new - log_p + log_ratio):
-        copy_point(state.trial, state.point)
-        return log_p_new
-    set_coefficient_prior(core.priors.gaussian, core.priors.student, tails.weights, core.P)
-    approximate_conditional(state.interpolant, core, state.current)
-    return log_p
+def move_local_scales(
+    rng: Rng, likelihood: Likelihood, data: Data, core: Core, scales: LocalScales, state: HmcState
+) -> None:
+    """λ | theta: given its coefficient, together with it, and in a heavy tail, given its standardised coefficient."""
+    shrunk, theta, b, rows = core.priors.shrunk, state.current.theta, state.point[B], scales.rows
+    draw_given_coefficients(rng, shrunk, theta, core.local, b)
+    predict(data.W, b, data.offset, 0, len(rows.log_p), rows.eta)
+    draw_with_coefficients(rng, likelihood, data, shrunk, core.P, scales.curvature, theta, core.local, b, rows)
+    if len(scales.unbounded):
+        trial = state.trial
+        draw_non_centred(rng, likelihood, data, core, scales, theta, state.current.Lambda, b, trial[B], trial[FORCE])
 
 
 @section
@@ -152,28 +129,24 @@ def run_split_hmc(
     data: Data,
     core: Core,
     proposal: Proposal,
-    tails: Tails | None,
+    scales: LocalScales | None,
     state: HmcState,
     trace: Trace,
 ) -> int:
     """Fill `trace.draws`, and return how many were finished."""
     point, theta = state.point, state.current.theta
-    load(trace, point[B], theta)
+    load(trace, point[B], theta, core.local)
     log_p, queued = 0.0, len(state.queue.points)
     for draw in range(len(trace.draws)):
         for made in range(draw * trace.transitions, (draw + 1) * trace.transitions):
             if trace.stop[0]:
                 return draw
-            if tails is not None:
-                draw_weights(rng, core.priors, point[B], tails, core.P)
-            if not made or tails is not None:
+            if scales is not None:
+                move_local_scales(rng, likelihood, data, core, scales, state)
+            if not made or scales is not None:
                 approximate_conditional(state.interpolant, core, state.current)
                 whiten(core.pattern, state.current.L, state.current.c, point[B], point[U])
                 log_p = log_joint(likelihood, data, core, state.current, state.tile, point)
-            if tails is not None:
-                if len(tails.leaps):
-                    log_p = leap(rng, likelihood, data, core, tails, state, log_p)
-                log_p = stretch(rng, likelihood, data, core, tails, state, log_p)
             if queued:
                 if made % queued == 0:
                     length = min(queued, len(trace.draws) * trace.transitions - made)
@@ -182,5 +155,5 @@ def run_split_hmc(
             else:
                 log_p = move_u(rng, likelihood, data, core, state, log_p, proposal.rate)
                 log_p = move_theta(rng, likelihood, data, core, proposal, state, log_p)
-        store(trace, point[B], theta, draw)
+        store(trace, point[B], theta, core.local, draw)
     return len(trace.draws)

@@ -13,20 +13,16 @@ from auglm.sampling.tuning import thresholds
 
 def match_spread(block: HmcBlock, tuning: HmcTuning, positions: np.ndarray) -> HmcTuning:
     """Without groups, give the approximation the draws' spread where that is far from the curvature's, as under
-    separation or against a bound. With Student-t priors, lengthen the trajectories instead of widening it."""
+    separation or against a bound. With shrinkage priors, the spread is that of a mixture, and no guide."""
     layout, approximation, (n, p) = block.layout, tuning.approximation, (len(positions), block.layout.size)
-    if len(layout.priors.effects) or n < thresholds.DRAWS_PER_COEFFICIENT * p:
+    if len(layout.priors.effects) or len(layout.priors.shrunk) or n < thresholds.DRAWS_PER_COEFFICIENT * p:
         return tuning
     b, Lt = positions[:, layout.b_index], layout.coefficient_root(block.whitened(approximation, positions[0]).given)
     u = (b - (mean := b.mean(axis=0))) @ Lt.T
     variances, directions = np.linalg.eigh(u.T @ u / (n - 1))
     noise = math.sqrt(3 * p / n)  # how far the extreme sds of a sample stray by chance
     off = (variances > 1e-12) & (variances < 0.6 * (1 - noise) ** 2)
-    if tuning.tails:  # as the weights vary, less precision might leave none
-        longer = np.clip(math.sqrt(variances[-1]) / (1 + noise / 2), 1, 2 if len(tuning.tails.stretches) else 6)
-        tuning = replace(tuning, angle=thresholds.ANGLE * longer)
-    else:
-        off |= variances > (1 + noise) ** 2
+    off |= variances > (1 + noise) ** 2
     along = directions[:, off].T @ Lt
     missing = along.T * (1 / variances[off] - 1) @ along
     (A, h, knots), pull = approximation.interpolant, missing @ mean

@@ -1,8 +1,9 @@
 """Finding the posterior's modes, and weighing them. Chains that start together could not reveal a second one.
 
-Two kinds arise. A group sd can be small with a slope explaining the groups' differences, or large with the slope left
-to the differences within them, so each sd is scanned over its whole range. And when the noise has a formula, the mean
-can fit some rows closely and call the rest noisy, so Newton's method starts from each such choice.
+Three kinds arise. A group sd can be small with a slope explaining the groups' differences, or large with the slope left
+to the differences within them, so each sd is scanned over its whole range. When the noise has a formula, the mean
+can fit some rows closely and call the rest noisy, so Newton's method starts from each such choice. And a narrow
+shrinkage prior can hold a coefficient that the data would free, so coefficients are switched from one to the other.
 """
 
 from collections.abc import Iterator
@@ -10,10 +11,12 @@ from collections.abc import Iterator
 import numpy as np
 
 from auglm.sampling.core.block import Whitened
+from auglm.sampling.core.local_scales import log_local_prior
 from auglm.sampling.jumps import Mode
 from auglm.sampling.sampler import Sampler
 from auglm.sampling.split_hmc.expansion import expand
 from auglm.sampling.tuning import thresholds
+from auglm.sampling.tuning.local_scales import Evidence, climb_local_scales, evidence
 from auglm.sampling.tuning.newton import climb, climb_block
 
 _GRID = np.arange(-thresholds.SCAN_REACH, thresholds.SCAN_REACH + 1e-9, thresholds.SCAN_STEP)
@@ -28,8 +31,9 @@ def find_modes(sampler: Sampler) -> list[Mode]:
     for _ in range(2 * bool(len(sampler.system.theta_priors))):  # the second scan has the noise that the first found
         best, others = _scan(sampler, mode)
         mode, rivals = climb(sampler, best), rivals + others
+    mode, *switched = _switched(sampler, mode)
     found = [mode]
-    for start in (*rivals, *_tilted(sampler, mode.position)):
+    for start in (*(one.position for one in switched), *rivals, *_tilted(sampler, mode.position)):
         rival = _ascend(sampler, start, rounds=1)
         if all(_are_apart(sampler, other, rival) for other in found):
             found.append(rival)
@@ -73,7 +77,7 @@ def _scan(sampler: Sampler, mode: Mode) -> tuple[np.ndarray, list[np.ndarray]]:
     best, rivals = mode.position.copy(), []
     for space in _spaces(sampler, mode, best):
         layout = space.layout
-        for entry in layout.sds if layout.sigma is None else [*layout.sds, layout.sigma]:
+        for entry in *layout.sds, *layout.global_scales, *[layout.sigma] * (layout.sigma is not None):
             at, heights = layout.theta_index[entry], _along(space, best[layout.theta_index], entry, _GRID)
             if heights.max() == -np.inf:
                 continue
@@ -116,10 +120,46 @@ def _tilted(sampler: Sampler, position: np.ndarray) -> Iterator[np.ndarray]:
             distance = np.minimum(distance, np.einsum("pn,pn->n", apart, inverse @ apart) - 1e-12)
 
 
+def _switched(sampler: Sampler, mode: Mode) -> list[Mode]:
+    """Modes that differ in which coefficients their shrinkage priors hold, the heaviest first.
+
+    The search frees them all, and then switches one at a time, always where the gain in mass looks greatest.
+    """
+
+    def conflicts(mode: Mode) -> list[Evidence]:
+        return [one for one in evidence(next(_spaces(sampler, mode, mode.position))) if one.is_in_conflict]
+
+    def switch(position: np.ndarray, some: list[Evidence]) -> np.ndarray:
+        position = position.copy()
+        position[[one.at for one in some]] = [one.opposite for one in some]
+        return position
+
+    if not (every := conflicts(mode)):
+        return [mode]
+    starts, tried = [(np.inf, mode.position), (np.inf, switch(mode.position, every))], set()
+    found: dict[frozenset[int], Mode] = {}
+    for _ in range(thresholds.MOST_SWITCHES):
+        if not starts:
+            break
+        start = starts.pop(np.argmax([promise for promise, _ in starts]))[1]
+        mode = _weigh(sampler, _ascend(sampler, _scan(sampler, climb(sampler, start))[0], rounds=2))
+        free = frozenset(one.at for one in conflicts(mode) if one.is_free)
+        if free not in found or mode.log_mass > found[free].log_mass:
+            found[free] = mode
+        for one in conflicts(mode):
+            stands_out = one.is_free or one.estimate**2 > thresholds.LEAST_SQUARED_SCORE * one.error
+            if stands_out and (other := free ^ {one.at}) not in found and other not in tried:
+                tried.add(other)
+                starts.append((mode.log_mass + one.log_odds_of_opposite, switch(mode.position, [one])))
+    best, *others = sorted(found.values(), key=lambda one: -one.log_mass)[: 1 + thresholds.MOST_RIVALS]
+    return [best, *(one for one in others if one.log_mass > best.log_mass + thresholds.RIVAL_LOG_MASS)]
+
+
 def _ascend(sampler: Sampler, position: np.ndarray, rounds: int) -> Mode:
-    """Newton's method on b, and on each entry of theta in turn. The curvature in theta gives its sds."""
+    """Newton's method on b and on each entry of theta, whose curvature gives its sd, and EM on the local scales."""
     mode, sds = climb(sampler, position), np.ones(len(position))
-    for _ in range(rounds if len(sampler.system.theta_priors) else 0):
+    has_scales = len(sampler.system.theta_priors) or any(block.layout.has_local_scales for block in sampler.blocks)
+    for _ in range(rounds if has_scales else 0):
         position = mode.position.copy()
         for space in _spaces(sampler, mode, position):
             for entry, at in 3 * [*enumerate(index := space.layout.theta_index)]:
@@ -129,18 +169,23 @@ def _ascend(sampler: Sampler, position: np.ndarray, rounds: int) -> Mode:
                     step = (above - below) / (2 * _NUDGE) / curvature
                     position[at] += np.clip(step, -thresholds.SCAN_STEP / 2, thresholds.SCAN_STEP / 2)
                     sds[at] = curvature**-0.5
+            if space.layout.has_local_scales:
+                space.log_marginal(position[space.layout.theta_index])
+                climb_local_scales(space, position)
         mode = climb(sampler, position)
     return mode._replace(sds=sds)
 
 
 def _are_apart(sampler: Sampler, first: Mode, second: Mode) -> bool:
-    """Whether a deep valley lies on the straight line between them in (theta, u), in some block."""
+    """Whether a deep valley lies on the straight line between them in (theta, log λ, u), in some block."""
     for space, end in zip(
         _spaces(sampler, first, first.position), _spaces(sampler, first, second.position), strict=True
     ):
         u, theta = space.u_of(first.position), space.given.theta.copy()
         du, dtheta, heights = end.u_of(second.position) - u, end.given.theta - theta, []
-        for t in _PATH if du @ du + dtheta @ dtheta > 1 else ():
+        local, dlocal = space.core.local.copy(), end.core.local - space.core.local
+        for t in _PATH if du @ du + dtheta @ dtheta + dlocal @ dlocal > 1 else ():
+            space.core.local[:] = local + t * dlocal
             space.log_marginal(theta + t * dtheta)
             heights.append(space.log_density(u + t * du))
         if heights and not min(heights[0], heights[-1]) - np.min(heights) < thresholds.VALLEY_DEPTH:
@@ -154,7 +199,8 @@ def _weigh(sampler: Sampler, mode: Mode) -> Mode:
     first, *others = _spaces(sampler, mode, mode.position)
     total = first.log_density(first.u_of(mode.position)) + np.log(mode.sds).sum()
     for space in others:
-        total += space.given.log_weight[0]
+        shrunk = space.layout.priors.shrunk.view(np.recarray)  # the first block has counted their priors
+        total += space.given.log_weight[0] - sum(map(log_local_prior, shrunk, space.core.local, strict=True))
         for block, Lambda in zip(space.layout.priors.effects, space.given.Lambda, strict=True):
             k, levels = block["k"], block["levels"]
             effects = space.b[block["first"] :][: k * levels].reshape(k, levels)

@@ -46,6 +46,19 @@ MOST_NEWTON_STEPS, NEWTON_GAIN = 100, 0.05
 THETA_SCATTER = 0.5
 """How far from the mode each entry of theta may start."""
 
+# Local scales
+
+DEEP_TAIL = 7.0
+"""In the log-density of a log local scale. The ordinary moves carry a chain to any nearer part of the prior's tail."""
+MOST_SWITCHES, LEAST_SQUARED_SCORE = 24, 4.0
+"""How many sets of free coefficients are tried. One that stands out less than this is not freed by itself."""
+MOST_RIVALS, RIVAL_LOG_MASS = 5, -10.0
+"""Such sets are many, and each that is kept as a mode costs as much as the first."""
+EM_STEPS = 3
+"""In each round of climbing to a mode."""
+MOST_UNBOUNDED, UNBOUNDED_SPREAD = 8, 0.7
+"""A coefficient whose sd is this share of its prior's scale gets a non-centred move, which costs a pass of the rows."""
+
 # The proposal for theta
 
 LEAST_DRAWS = 40

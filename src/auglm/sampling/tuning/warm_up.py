@@ -11,8 +11,9 @@ from auglm.sampling.jumps import Mode
 from auglm.sampling.sampler import Chain, Sampler, Tuning
 from auglm.sampling.split_hmc.block import HmcBlock, HmcTuning
 from auglm.sampling.threads import Threads
-from auglm.sampling.tuning import heavy_tails, proposals, thresholds
+from auglm.sampling.tuning import proposals, thresholds
 from auglm.sampling.tuning.approximations import add_knots, match_spread
+from auglm.sampling.tuning.local_scales import unbounded
 from auglm.sampling.tuning.mixing import autocorrelation_time
 from auglm.sampling.tuning.newton import approximations, scatter
 
@@ -45,7 +46,8 @@ def warm_up(sampler: Sampler, modes: list[Mode], chains: list[Chain], tune: int 
         if len(modes) == 1:
             return tuning
         can_start = mode.log_mass > thresholds.STARTING_LOG_MASS
-        if len(draws) >= thresholds.LEAST_DRAWS:
+        # Local scales carry chains from one mode to another now and then, which would blur the draws' moments.
+        if len(draws) >= thresholds.LEAST_DRAWS and not any(block.layout.has_local_scales for block in sampler.blocks):
             centre, sds = draws.mean(axis=0), draws.std(axis=0) + 1e-8
             if any((np.abs(other.position - centre) < thresholds.SAME_MODE * sds).all() for other in refined):
                 continue  # the ordinary moves have carried the chains to a mode that is known
@@ -83,16 +85,18 @@ def _first_guess(sampler: Sampler, mode: Mode, first_draws: int) -> Tuning:
     found: list[BlockTuning] = []
     for block, approximation in zip(sampler.blocks, at_mode, strict=True):
         layout = block.layout
-        proposal, tails = proposals.random_walk(len(layout.theta_index)), heavy_tails.first_guess(layout)
+        proposal = proposals.random_walk(len(layout.theta_index))
         if not approximation:
-            found.append(BlockTuning(proposal, tails))
+            found.append(BlockTuning(proposal))
             continue
         target = thresholds.TARGET_WITH_THETA if len(layout.theta_index) else thresholds.TARGET
         target = thresholds.TARGET_IF_BOUNDED if system.family.is_bounded else target
-        plain = layout.is_alone and not (len(layout.priors.effects) or tails or system.family.is_bounded)
+        plain = layout.is_alone and not (
+            len(layout.priors.effects) or len(layout.priors.shrunk) or system.family.is_bounded
+        )
         tall = thresholds.LEAST_COLUMNS <= layout.size <= system.y.shape[1] / thresholds.ROWS_PER_COLUMN
         queue = thresholds.QUEUE * (plain and tall and first_draws >= thresholds.LEAST_DRAWS)
-        found.append(HmcTuning(proposal, tails, approximation, 1.0, thresholds.ANGLE, target, queue))
+        found.append(HmcTuning(proposal, approximation, 1.0, thresholds.ANGLE, target, queue))
     return Tuning(tuple(found))
 
 
@@ -119,7 +123,7 @@ def _pool(block: Block, tuning: BlockTuning, used: tuple[Workspace, ...]) -> Blo
         step = math.exp(sum(math.log(one.state.step[0]) for one in used) / len(used))
         tuning = replace(tuning, step=max(step, 1e-8), queue_length=queue)
     proposal = proposals.pool([one.proposal for one in used], is_cheap and block.layout.is_alone)
-    return replace(tuning, proposal=proposal, tails=heavy_tails.with_leaps(block, used[-1]))
+    return replace(tuning, proposal=proposal)
 
 
 def _refit_proposals(sampler: Sampler, tuning: Tuning, draws: np.ndarray) -> Tuning:
@@ -138,7 +142,7 @@ def _refit(sampler: Sampler, tuning: Tuning, draws: np.ndarray, with_knots: bool
     """Fit the proposals and the approximations to draws shaped (draw, parameter)."""
     tuning = _refit_proposals(sampler, tuning, draws)
     pairs = _hmc(sampler, tuning)
-    found = [replace(own, tails=heavy_tails.with_stretches(block, own.tails, draws)) for block, own in pairs]
+    found = [replace(own, unbounded=unbounded(block.layout, draws)) for block, own in pairs]
     if any(
         sampler.system.effects or not (own.queue_length or own.step >= thresholds.NEARLY_GAUSSIAN_STEP) for own in found
     ):

@@ -1,0 +1,45 @@
+"""Laying out coefficients with shrinkage priors. Each is a coordinate of its own, so that its prior is diagonal."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from auglm.priors.density import NORMAL, Density
+from auglm.sampling.core.local_scales import SHRUNK
+from auglm.sampling.core.prior import KNOWN
+from auglm.terms.gaussian import DenseGaussian
+
+_LOGISTIC_WIDTH = 0.64
+"""For each sd: a little wider than the 0.55 that would match it, since a chain sticks where a proposal is too thin."""
+
+
+def basis(gaussian: DenseGaussian, size: float) -> np.ndarray:
+    """T, for coefficients = origin + T b. The first entries of b are the coefficients that are not shrunk, made
+    orthogonal. The rest are the shrunk ones, with the first following so as to keep the fit."""
+    plain, shrunk, whitening = gaussian.plain, gaussian.shrunk, np.linalg.inv(gaussian.conditioning)
+    if not len(shrunk):
+        return whitening
+    X, normal, p = gaussian.X, gaussian.normal, gaussian.X.shape[1]
+    overlap = ((X[:, plain] @ whitening).T @ X)[:, shrunk] / size**2
+    overlap += (normal[:, plain] @ whitening).T @ normal[:, shrunk]
+    T = np.zeros((p, p))
+    T[plain] = np.hstack([whitening, -whitening @ overlap])
+    T[shrunk, np.arange(len(plain), p)] = 1
+    return T
+
+
+def shrunk_records(gaussian: DenseGaussian, origin: np.ndarray, add_global: Callable[[Density], int]) -> np.ndarray:
+    """A `SHRUNK` for each, counting from the term's own first entry. `add_global` gives a log τ its entry in theta."""
+    records, first = np.zeros(len(gaussian.shrunk), SHRUNK), 0
+    records["at"] = records["values"] = len(gaussian.plain) + np.arange(len(records))
+    records["column"] = gaussian.shrunk
+    for columns, mixture in gaussian.mixtures:
+        own, first = records[first : first + len(columns)], first + len(columns)
+        own["centre"], own["log_scale"] = mixture.mean - origin[columns], np.log(mixture.scale)
+        own["slab_precision"] = 1 / np.square(mixture.slab)
+        own["theta"] = add_global(mixture.shared) if mixture.shared else KNOWN
+        for field, value in (mixture.local or Density(NORMAL))._asdict().items():
+            own[field] = value
+        if mixture.local:
+            own["typical"], own["width"] = mixture.local.mean, _LOGISTIC_WIDTH * mixture.local.sd
+    return records
