@@ -22,6 +22,8 @@ from auglm.priors.prior import Prior
 from auglm.settings import Seed, Settings, seed_sequence
 from auglm.specification.build import specify
 from auglm.specification.identification import IdentificationWarning
+from auglm.specification.specification import Specification
+from auglm.widening import with_widened_defaults
 
 if TYPE_CHECKING:
     import pymc as pm
@@ -46,7 +48,7 @@ class Model:
         A `Prior` for any term, coefficient or parameter. The rest get weak defaults, which `print(model)` shows.
     """
 
-    __slots__ = ("_specification",)
+    __slots__ = ("_as_written", "_resolved")
 
     def __init__(
         self,
@@ -60,31 +62,39 @@ class Model:
             raise ValueError(f"priors must be a dict, as in {{'slopes': Prior(...)}}, not {priors!r}.")
         chosen = get_family(family, link)
         with single_threaded_blas():
-            self._specification = specify(checked_design(formula, data), chosen, priors or {})
-        for note in self._specification.notes:
+            self._as_written = specify(checked_design(formula, data), chosen, priors or {})
+        self._resolved: Specification | None = None
+        for note in self._as_written.notes:
             warnings.warn(note, IdentificationWarning, stacklevel=2)
+
+    @property
+    def _specification(self) -> Specification:
+        """With its default priors checked against the data. That may compile the family, so it waits until needed."""
+        if self._resolved is None:
+            self._resolved = with_widened_defaults(self._as_written)
+        return self._resolved
 
     @property
     def formula(self) -> str | tuple[str, ...]:
         """The formula, or all of them if there are several."""
-        formulas = self._specification.design.formulas
+        formulas = self._as_written.design.formulas
         return formulas if len(formulas) > 1 else formulas[0]
 
     @property
     def family(self) -> str:
         """The family's name."""
-        return self._specification.family.name
+        return self._as_written.family.name
 
     @property
     def link(self) -> str:
         """The link's name."""
-        return self._specification.family.link.name
+        return self._as_written.family.link.name
 
     def design_matrix(self, data: Any = None) -> pd.DataFrame:
         """The main formula's fixed-effects matrix, like R's `model.matrix`, for the training rows or for `data`."""
         if data is not None:
-            return self._specification.design.new_matrix(data)
-        rows = self._specification.rows
+            return self._as_written.design.new_matrix(data)
+        rows = self._as_written.rows
         return pd.DataFrame(rows.mean.X, rows.index.copy(), list(rows.mean.columns), copy=True)
 
     def fit(
@@ -228,7 +238,8 @@ def load(path: str | PathLike[str]) -> Fit[Model]:
 
     model = object.__new__(Model)
     with single_threaded_blas():
-        model._specification, run, idata = storage.load(path)
+        specification, run, idata = storage.load(path)
+    model._as_written = model._resolved = specification
     fit = Fit(model, run)
     fit.idata = idata
     return fit

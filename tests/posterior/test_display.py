@@ -24,7 +24,7 @@ def test_equations_and_priors():
         "y ~ Bernoulli(p) (the success is 'yes', against 'no')",
         "probit(p) = b[Intercept] + b[x]·x + b[f[b]]·f[b] + b[f[c]]·f[c] + u[Intercept|g] + u[x|g]·x + offset",
         "b[x] ~ StudentT(nu=4)",
-        "b[f[b]], b[f[c]] ~ Normal(mu=0, sigma=2.5) (default",
+        "b[f[b]], b[f[c]] ~ Normal(mu=0, sigma=5) (default",
         "sd(Intercept|g) ~ Exponential(lam=1)",
         "sd(x|g) ~ HalfNormal(sigma=3)",
         "cor(g) ~ LKJ(eta=5)",
@@ -35,7 +35,7 @@ def test_equations_and_priors():
 
 def test_the_printed_default_is_the_one_in_use():
     model = Model("y ~ x + n", simulated("gaussian"))
-    printed = re.search(r"the sd is ([\d.]+), ([\d.]+)", words(model)).groups()
+    printed = re.findall(r"b\[[xn]\] ~ Normal\(mu=0, sigma=([\d.]+)", words(model))
     slopes = model.prior_predictive(20_000, random_seed=1).prior["coefficients"][0, :, 1:]
     np.testing.assert_allclose(np.array(printed, float), slopes.std("draw"), rtol=0.03)
 

@@ -12,6 +12,7 @@ from auglm.formula.arrays import FormulaArrays
 from auglm.notation import Formula, Line, Symbol
 from auglm.priors.prior import Prior
 from auglm.terms.coefficient_priors import CoefficientPrior
+from auglm.terms.conflict import Estimate
 from auglm.terms.gaussian import AnyGaussian, GroupedGaussian, PenalisedGaussian
 
 type Posterior = dict[str, np.ndarray]
@@ -96,6 +97,23 @@ class Term(ABC):
     def with_defaults(self, defaults: dict[str, Any]) -> Self:
         """With these in place of its own `defaults`. Unless this is overridden, their keys are its fields."""
         return replace(self, **defaults)  # type: ignore[type-var]
+
+    @property
+    def may_give_way(self) -> bool:
+        """Whether it has a default that is widened where it conflicts with the data, by the next three methods."""
+        return False
+
+    def may_conflict(self, estimate: Estimate) -> bool:
+        """False if its `estimate` under the default priors shows that its own default does not matter."""
+        return False
+
+    def flattened(self, estimate: Estimate) -> Self:
+        """With a nearly flat prior in place of its default."""
+        return self
+
+    def widened(self, estimate: Estimate, flat: Estimate) -> Self:
+        """With room for `flat`, its estimate once `flattened`, if that conflicts with its default."""
+        return self
 
     # Sampling
 

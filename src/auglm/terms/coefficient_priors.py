@@ -7,10 +7,8 @@ import numpy as np
 from auglm.formula.arrays import INTERCEPT, FormulaArrays
 from auglm.priors.keys import PriorKeys
 from auglm.priors.prior import Prior
-from auglm.terms.span import Span, null_space
-
-WIDTH = 2.5
-"""The default priors' sd, in units of the size of the linear predictor."""
+from auglm.terms.default_coefficients import default_rows
+from auglm.terms.span import Span
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,11 +24,6 @@ class CoefficientPrior:
     others: tuple[tuple[np.ndarray, Prior], ...]
     named: tuple[tuple[np.ndarray, Prior], ...]
     """Every prior that the user gave, with its columns. The remaining columns have the default."""
-    centre: float
-    centre_sd: float
-    """By default, the predictor at the columns' means is N(centre, centre_sd)."""
-    slope_sd: float
-    """By default, the sd of a slope on an orthogonal column with unit sd."""
 
     @property
     def unnamed(self) -> np.ndarray:
@@ -90,40 +83,11 @@ def resolve_coefficients(
             roots.append(np.zeros((len(columns), p)))
             roots[-1][:, columns] = root
             shifts.append(root @ mean)
-    root, shift = _default(span, is_slope, is_default, centre, WIDTH * size)
+    default = default_rows(design, span, is_default, centre, size)
     return CoefficientPrior(
         gaussian=np.flatnonzero(has_gaussian_prior),
-        root=np.vstack([*roots, root]),
-        shift=np.concatenate([*shifts, shift]),
+        root=np.vstack([*roots, default[:, :p]]),
+        shift=np.concatenate([*shifts, default[:, p]]),
         others=tuple((columns, prior) for columns, prior in named if not is_gaussian(prior)),
         named=tuple(named),
-        centre=centre[0],
-        centre_sd=centre[1],
-        slope_sd=WIDTH * size,
     )
-
-
-def _default(
-    span: Span, is_slope: np.ndarray, is_default: np.ndarray, centre: tuple[float, float], slope_sd: float
-) -> tuple[np.ndarray, np.ndarray]:
-    """(root, shift) of the default coefficients given the named ones.
-
-    The prior is on the predictor itself, so it does not depend on the coding of the columns: its mean over the
-    rows is near the centre, and its sd over the rows is of the order of `slope_sd`.
-    """
-    p = len(is_default)
-    free = is_default & is_slope
-    spread = span.centred * is_slope  # named slopes too: the default ones must be free to cancel them
-    level = np.append(span.means, centre[0])[None] / centre[1]
-    # With no intercept to set the level, the level helps to tell the slopes apart.
-    told_by = np.vstack([spread, span.means]) if is_slope.all() else spread
-    undetermined = null_space(told_by[:, free], span.scales[free])
-    extra = np.zeros((len(undetermined), p))
-    extra[:, free] = undetermined * span.scales[free]
-    rows = np.column_stack([np.vstack([spread, extra]) / slope_sd, np.zeros(len(spread) + len(extra))])
-    if is_default[~is_slope].all():
-        rows = np.vstack([level, rows])
-    # A triangular form with the default columns first is their conditional law; the named priors stay as given.
-    order = np.append(np.argsort(~is_default, kind="stable"), p)
-    triangle = np.linalg.qr(rows[:, order], mode="r")[: is_default.sum(), np.argsort(order)]
-    return triangle[:, :p], triangle[:, p]

@@ -1,5 +1,6 @@
 """The fixed effects of one formula: X β."""
 
+from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Any, Self
@@ -8,16 +9,16 @@ import numpy as np
 
 from auglm.families.links import Tensor
 from auglm.formula.arrays import INTERCEPT, FormulaArrays
-from auglm.messages import listing
-from auglm.notation import MOST_TERMS, Formula, Line, Symbol, joined
+from auglm.notation import Formula, Line, Symbol, joined
 from auglm.priors.prior import Prior
+from auglm.terms import conflict
 from auglm.terms.base import Contribution, Posterior, PymcBuilder, Term, Variable, in_template, storable
 from auglm.terms.coefficient_priors import CoefficientPrior
+from auglm.terms.conflict import Estimate
 from auglm.terms.gaussian import DenseGaussian
 from auglm.terms.span import Span
 
-_MOST_IMPLIED = 500
-_MOST_NODES = 4
+_MOST_NODES, _MOST_LAWS = 4, 8
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,6 +47,25 @@ class FixedEffects(Term):
 
     def with_defaults(self, defaults: dict[str, Any]) -> Self:
         return replace(self, prior=self.prior.with_default_rows(defaults["rows"]))
+
+    @property
+    def may_give_way(self) -> bool:
+        return bool(len(self.prior.unnamed))
+
+    def may_conflict(self, estimate: Estimate) -> bool:
+        return self.may_give_way and conflict.may_conflict(self.prior.default_rows, estimate)
+
+    def flattened(self, estimate: Estimate) -> Self:
+        rows = self.prior.default_rows
+        return self.with_defaults({"rows": rows / conflict.flattening(rows, estimate)}) if len(rows) else self
+
+    def widened(self, estimate: Estimate, flat: Estimate) -> Self:
+        if not len(rows := self.prior.default_rows):
+            return self
+        # The intercept says only where zero is, so its size hardly counts.
+        free, times = self.prior.unnamed, conflict.flattening(rows, estimate)
+        scales = self.span.scales * [1e-3 if label == INTERCEPT else 1 for label in self.fitted.columns]
+        return self.with_defaults({"rows": conflict.widened_rows(rows, free, scales[free], flat, times)})
 
     def gaussian(self, design: FormulaArrays) -> DenseGaussian:
         prior, span, p = self.prior, self.span, len(design.columns)
@@ -102,29 +122,37 @@ class FixedEffects(Term):
 
     @property
     def laws(self) -> tuple[list[Line], list[Line]]:
-        def normal(mean: float, sd: float) -> Formula:
-            return [str(Prior("Normal", mu=mean, sigma=sd))]
+        named = [Line(self._symbols(own), "~", [str(prior)]) for own, prior in self.prior.named]
+        return [], named + self._default_laws() if len(self.prior.unnamed) else named
 
-        prior, columns = self.prior, self.fitted.columns
-        lines = [Line(self._symbols(own), "~", [str(named)]) for own, named in prior.named]
-        default = np.setdiff1d(np.arange(len(columns)), [j for own, _ in prior.named for j in own])
-        slopes = [j for j in default if columns[j] != INTERCEPT]
-        if len(default) and (INTERCEPT not in columns or len(slopes) < len(default)):
-            subject: Formula = ["the predictor at the columns' means"]
-            remark = "default, without the offset" if self.fitted.offset.any() else "default"
-            if INTERCEPT in columns:
-                subject = [Symbol("beta", self.prefix + INTERCEPT)]
-                remark = "default, with the other columns centred" if len(columns) > 1 else "default"
-            lines.append(Line(subject, "~", normal(prior.centre, prior.centre_sd), remark))
-        if slopes:
-            remark = "default, with the columns centred, orthogonal and of unit sd"
-            if len(slopes) < len(columns) - (INTERCEPT in columns):
-                remark += ", and given the other slopes"
-            if not prior.others and len(columns) <= _MOST_IMPLIED:
-                sds = np.linalg.norm(np.linalg.inv(prior.root), axis=1)
-                remark += f"; as they are, the sd is {listing((f'{sds[j]:.3g}' for j in slopes), MOST_TERMS)}"
-            lines.append(Line(self._symbols(slopes), "~", normal(0, prior.slope_sd), remark))
-        return [], lines
+    def _default_laws(self) -> list[Line]:
+        """Each slope's marginal law. The intercept's would hide that it cancels the slopes at the columns' means."""
+
+        def normal(mean: float, sd: float) -> str:
+            return f"Normal(mu={mean if abs(mean) > 1e-9 * sd else 0:.4g}, sigma={sd:.4g})"
+
+        columns, free, rows = self.fitted.columns, self.prior.unnamed, self.prior.default_rows
+        factor, named = np.linalg.inv(rows[:, free]), np.setdiff1d(np.arange(len(columns)), free)
+        means, sds, lines = factor @ rows[:, -1], np.linalg.norm(factor, axis=1), []
+        slopes = [k for k, j in enumerate(free) if columns[j] != INTERCEPT]
+        # In a fit saved by an early version, the default slopes depend on the named ones.
+        is_tied = (
+            np.abs(factor[slopes] @ rows[:, named] / self.span.scales[named]) > 1e-6 * sds[slopes, None] / self.size
+        )
+        default = "default, where the named coefficients are zero" if is_tied.any() else "default"
+        if len(slopes) < len(free):
+            at_means, remark = self.span.means[free], default + ", without the offset" * bool(self.fitted.offset.any())
+            subject = self._symbols([0]) if len(columns) == 1 else ["the predictor at the columns' means"]
+            lines.append(Line(subject, "~", [normal(at_means @ means, np.linalg.norm(at_means @ factor))], remark))
+        directions, alike = factor[slopes] / sds[slopes, None], defaultdict(list)
+        for k, partners in zip(slopes, (np.abs(directions @ directions.T) > 0.005).sum(axis=1) - 1, strict=True):
+            alike[normal(means[k], sds[k]), default + ", correlated with other slopes" * bool(partners)].append(k)
+        laws = list(alike.items())
+        lines += [Line(self._symbols(free[own]), "~", [law], remark) for (law, remark), own in laws[:_MOST_LAWS]]
+        if rest := [k for _, own in laws[_MOST_LAWS:] for k in own]:
+            remark = f"{default}, with sds from {sds[rest].min():.3g} to {sds[rest].max():.3g}"
+            lines.append(Line(self._symbols(free[rest]), "~", ["MvNormal"], remark))
+        return lines
 
     def nodes(self, prefix: str) -> dict[Symbol, list[str]]:
         terms = list(self.fitted.terms)

@@ -16,8 +16,9 @@ from auglm.priors.correlations import lkj_densities
 from auglm.priors.prior import Prior
 from auglm.terms.base import Contribution, Posterior, PymcBuilder, Term, Variable, in_template, storable
 from auglm.terms.coefficient_priors import gaussian_root
+from auglm.terms.conflict import Estimate, is_large, vague_sd
 from auglm.terms.gaussian import GroupedGaussian, scales_of, theta_by_block
-from auglm.terms.group_priors import GroupPrior, correlated_pairs
+from auglm.terms.group_priors import GroupPrior, correlated_pairs, exponential
 
 _CACHED_CELLS = 2**23
 
@@ -55,6 +56,31 @@ class GroupEffects(Term):
 
     def with_defaults(self, defaults: dict[str, Any]) -> Self:
         return replace(self, prior=replace(self.prior, **defaults))
+
+    @property
+    def may_give_way(self) -> bool:
+        return bool(self.prior.unnamed)
+
+    def _large_sds(self, estimate: Estimate) -> dict[int, float]:
+        """Those that conflict with their defaults, by column."""
+        if not self.may_give_way:
+            return {}
+        sds = scales_of(estimate.theta, self.fitted.blocks)[0]
+        return {j: sds[j] for j in self.prior.unnamed if is_large(sds[j], self.prior.units[j])}
+
+    def may_conflict(self, estimate: Estimate) -> bool:
+        return bool(self._large_sds(estimate))
+
+    def flattened(self, estimate: Estimate) -> Self:
+        prior = self.prior
+        sds = (sd if j in prior.named else vague_sd(prior.units[j]) for j, sd in enumerate(prior.sds))
+        return self.with_defaults({"sds": tuple(sds)})
+
+    def widened(self, estimate: Estimate, flat: Estimate) -> Self:
+        units, sds = self.prior.units.copy(), list(self.prior.sds)
+        for j, sd in self._large_sds(flat).items():
+            units[j], sds[j] = sd, exponential(sd)
+        return self.with_defaults({"units": units, "sds": tuple(sds)})
 
     # Sampling
 
@@ -179,14 +205,20 @@ class GroupEffects(Term):
         if prior.known:
             return [], [Line(effects, "~", [str(prior.known)], each)]
         sd, *cor = self._hyperparameters(self.prefix)
-        pairs = zip(term.columns, prior.sds, strict=True)
-        lines = [Line([f"{self.prefix}sd({column}|{term.name})"], "~", [str(one)]) for column, one in pairs]
+        changed = np.zeros(len(term.columns), bool) if prior.basis is None else np.triu(prior.basis, 1).any(axis=1)
+        orthogonal = ", once the columns are made orthogonal"
+        lines = [
+            Line([f"{self.prefix}{'orthogonal_' * bool(other)}sd({column}|{term.name})"], "~", [str(one)])
+            for column, one, other in zip(term.columns, prior.sds, changed, strict=True)
+        ]
+        for j in np.flatnonzero(changed):
+            lines[j] = lines[j]._replace(remark=f"the sd of this effect{orthogonal}")
         if cor:
             blocks = np.split(np.array(term.columns), np.cumsum(term.blocks)[:-1])
             remark = "; ".join(f"among {listing(block)}" for block in blocks if len(block) > 1) * (len(blocks) > 1)
-            lines.append(Line([*cor], "~", [str(Prior("LKJ", eta=prior.eta))], remark))
-        if prior.basis is not None:
-            lines = [line._replace(remark="default, with the columns made orthogonal") for line in lines]
+            name = f"{self.prefix}orthogonal_cor({term.name})" if changed.any() else cor[0]
+            remark = (remark or "the correlations") + orthogonal if changed.any() else remark
+            lines.append(Line([name], "~", [str(Prior("LKJ", eta=prior.eta))], remark))
         return [Line(effects, "~", [f"MvNormal(0, {sd}, {cor[0]})" if cor else f"Normal(0, {sd})"], each)], lines
 
     def nodes(self, prefix: str) -> dict[Symbol, list[str]]:

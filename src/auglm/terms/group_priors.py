@@ -30,6 +30,11 @@ class GroupPrior:
     named: frozenset[int | str] = frozenset()
     """The columns whose sds have a prior that the user gave, and "cor" if the correlations do."""
 
+    @property
+    def unnamed(self) -> list[int]:
+        """The columns whose sds have the default."""
+        return [j for j in range(len(self.sds)) if j not in self.named]
+
     def columns(self, term: GroupArrays) -> np.ndarray:
         """The columns whose effects the priors describe."""
         return term.Z if self.basis is None else term.Z @ self.basis
@@ -48,27 +53,55 @@ class GroupPrior:
         return own_sd, own(a, c) / (own_sd[..., a] * own_sd[..., c])
 
 
+def exponential(mean: float) -> Prior:
+    """The default for an sd."""
+    return Prior("Exponential", lam=1 / mean)
+
+
 def correlated_pairs(term: GroupArrays) -> list[tuple[int, int]]:
     """The pairs of columns that share a block, in the order of the term's `cor` variable."""
-    blocks = [range(end - k, end) for k, end in zip(term.blocks, accumulate(term.blocks), strict=True)]
-    return [(a, c) for block in blocks for c in block for a in range(block.start, c)]
+    return [(a, c) for block in _blocks(term) for c in range(block.start, block.stop) for a in range(block.start, c)]
 
 
-def _orthogonal_basis(term: GroupArrays) -> np.ndarray | None:
-    """Gram-Schmidt within each block in which earlier columns explain over nine tenths of a later one."""
-    basis = np.eye(len(term.columns))
-    for k, end in zip(term.blocks, accumulate(term.blocks), strict=True):
-        if 1 < k <= len(term.Z):
-            R = np.linalg.qr(term.Z[:, end - k : end], mode="r")
-            left = np.min(np.diag(R) ** 2 / (np.sum(R**2, axis=0) + 1e-300))
-            if 1e-14 < left < 0.1:
-                basis[end - k : end, end - k : end] = np.linalg.inv(R / np.diag(R)[:, None])
-    return basis if np.triu(basis, 1).any() else None
+def _orthogonal_basis(term: GroupArrays) -> tuple[np.ndarray, np.ndarray]:
+    """Gram-Schmidt within each block in which earlier columns explain over nine tenths of a later one.
+
+    Also, for each column, the least share that is left unexplained in its block if so, and otherwise one.
+    """
+    basis, left = np.eye(len(term.columns)), np.ones(len(term.columns))
+    for block in _blocks(term):
+        if 1 < block.stop - block.start <= len(term.Z):
+            R = np.linalg.qr(term.Z[:, block], mode="r")
+            if 1e-14 < (least := np.min(np.diag(R) ** 2 / (np.sum(R**2, axis=0) + 1e-300))) < 0.1:
+                basis[block, block], left[block] = np.linalg.inv(R / np.diag(R)[:, None]), least
+    return basis, left
+
+
+def _blocks(term: GroupArrays) -> list[slice]:
+    return [slice(end - k, end) for k, end in zip(term.blocks, accumulate(term.blocks), strict=True)]
 
 
 def _units(Z: np.ndarray, size: float) -> np.ndarray:
-    root_mean_squares = np.sqrt(np.einsum("ij,ij->j", Z, Z) / len(Z))
+    """A column that is mostly zero, as a rare level's is, is measured as if it were zero in half the rows."""
+    rows = np.minimum(len(Z), 2 * np.count_nonzero(Z, axis=0))
+    root_mean_squares = np.sqrt(np.einsum("ij,ij->j", Z, Z) / np.maximum(rows, 1))
     return size / (root_mean_squares + (root_mean_squares == 0))
+
+
+def _default_scales(term: GroupArrays, has_named_sd: np.ndarray, size: float) -> tuple[np.ndarray, np.ndarray, float]:
+    """The basis, the means of the sds in it, and LKJ's eta.
+
+    A prior on the sd of an effect that the basis changes can hold only without the basis. The other sds then keep the
+    size that they had with it, and the correlations get room near ±1, where collinear columns need them.
+    """
+    basis, left = _orthogonal_basis(term)
+    units, eta = _units(term.Z @ basis if left.min() < 1 else term.Z, size), 2.0
+    for block in _blocks(term):
+        own = basis[block, block]
+        if (has_named_sd[block] & np.triu(own, 1).any(axis=1)).any():
+            units[block], eta = np.sqrt(own**2 @ units[block] ** 2), min(eta, -1 / np.log(left[block.start]))
+            basis[block, block] = np.eye(len(own))
+    return basis, units, eta
 
 
 def resolve_group(
@@ -95,12 +128,12 @@ def resolve_group(
             raise ValueError(f"{key!r} fixes the effects' covariance, so {term.name} takes no sd or cor prior as well.")
         return GroupPrior(_units(term.Z, size), known=known.select(key, k, np.arange(k)))
 
-    basis = None if named_sds or correlation else _orthogonal_basis(term)
-    units = _units(term.Z if basis is None else term.Z @ basis, size)
-    sds = [Prior("Exponential", lam=1 / unit) for unit in units]
+    named = frozenset([*(int(j) for columns, _ in named_sds for j in columns), *["cor"] * bool(correlation)])
+    basis, units, eta = _default_scales(term, np.array([j in named for j in range(k)]), size)
+    sds = [exponential(unit) for unit in units]
     for columns, prior in named_sds:
         for position, j in enumerate(columns):
             sds[j] = prior.select(f"sd({term.name})", len(columns), position)
-    eta = correlation[1].select(correlation[0], 1, 0).parameters["eta"] if correlation else 2.0
-    named = frozenset([*(int(j) for columns, _ in named_sds for j in columns), *["cor"] * bool(correlation)])
-    return GroupPrior(units, tuple(sds), float(eta), basis=basis, named=named)
+    if correlation:
+        eta = correlation[1].select(correlation[0], 1, 0).parameters["eta"]
+    return GroupPrior(units, tuple(sds), float(eta), basis=basis if np.triu(basis, 1).any() else None, named=named)

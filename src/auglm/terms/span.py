@@ -17,13 +17,15 @@ class Span:
     """Each column's sd or, for a constant column, its size."""
 
     @classmethod
-    def of(cls, X: np.ndarray) -> Span:
+    def of(cls, X: np.ndarray, weights: np.ndarray | None = None) -> Span:
         n, p = X.shape
-        means = X.mean(axis=0)
+        means = X.mean(axis=0) if weights is None else X[0] + weights @ (X - X[0]) / weights.sum()
+        factors = np.broadcast_to(1.0 if weights is None else np.sqrt(weights / weights.mean())[:, None], (n, 1))
         root = np.zeros((p, p))
         step = max(2048, 4 * p)
         for first in range(0, n if p else 0, step):
-            root = np.linalg.qr(np.vstack([root, X[first : first + step] - means]), mode="r")
+            rows = slice(first, first + step)
+            root = np.linalg.qr(np.vstack([root, (X[rows] - means) * factors[rows]]), mode="r")
         root /= np.sqrt(max(n - 1, 1))
         sds = np.linalg.norm(root, axis=0)
         constant = sds <= 1e-14 * np.abs(means)
