@@ -100,6 +100,7 @@ class Fit[M: Specified]:
 
         `parameters` picks labels, terms, variables of `idata`, or expressions as `derive` takes them. Without it,
         there is a row for every parameter but the individual group effects, which `group_effects` adds.
+        A smooth's effective degrees of freedom, `edf`, stand beside its sd.
         """
         return summarise(self._parameters, parameters, group_effects, prob)
 
@@ -274,6 +275,12 @@ class Fit[M: Specified]:
         from auglm.plots.parameters import plot_effects
 
         return plot_effects(self._parameters, group, prob)
+
+    def plot_smooths(self, *, prob: float = 0.95) -> "Figure":
+        """Each smooth's part of its linear predictor: a curve with its band, or for `s(x, y)` a map."""
+        from auglm.plots.smooths import plot_smooths
+
+        return plot_smooths(self._specification, self._run.posterior, prob)
 
     def plot_latent(self, name: str | None = None, *, prob: float = 0.95, ax: "Axes | None" = None) -> "Axes":
         """Each row's truncated normal or Pólya-gamma weight against its linear predictor. Needs `keep_latent`."""

@@ -18,6 +18,7 @@ from auglm.fit import Fit, generator
 from auglm.formula import checked_design
 from auglm.numerics.blas import single_threaded_blas
 from auglm.posterior.diagnostics import ConvergenceWarning, convergence_problems
+from auglm.posterior.smooths import small_bases
 from auglm.priors.prior import Prior
 from auglm.settings import Seed, Settings, seed_sequence
 from auglm.specification.build import specify
@@ -142,6 +143,8 @@ class Model:
         run = plan.run(self._specification, sampler, settings)
         if problems := convergence_problems(self._specification, run):
             warnings.warn(problems, ConvergenceWarning, stacklevel=2)
+        for note in small_bases(self._specification, run.posterior):
+            warnings.warn(note, stacklevel=2)
         return Fit(self, run)
 
     def to_pymc(self) -> "pm.Model":

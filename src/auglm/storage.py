@@ -154,6 +154,7 @@ def _model_group(specification: Specification, run: Run) -> xr.Dataset:
         "inputs": encode(specification.inputs, plain),
         "resolved_priors": text_lines(describe_model(specification).priors),
         "columns": columns,
+        "dates": specification.design.dates,
         "index": levels,
         "run": {
             "sampler": run.sampler,
@@ -217,7 +218,7 @@ def _frame(record: dict[str, Any], group: xr.Dataset) -> pd.DataFrame:
 def _specification(record: dict[str, Any], group: xr.Dataset, version: int) -> Specification:
     """The model with the default priors that it was fitted with, whatever they would be today."""
     design, family = (
-        build_design(record["formulas"], _frame(record, group)),
+        build_design(record["formulas"], _frame(record, group), record.get("dates", ())),
         get_family(record["family"], record["link"]),
     )
     if version == 1:

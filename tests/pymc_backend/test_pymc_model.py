@@ -291,3 +291,11 @@ def test_pymcs_jitter_leaves_a_valid_start(family, link, right, priors):
     log_p, start, rng = uncompiled(model, model.logp()), initial_point(model), np.random.default_rng(0)
     for _ in range(20):
         assert log_p({name: x + rng.choice([-1, 1], x.shape) for name, x in start.items()}) > -1e6
+
+
+@pytest.mark.parametrize(
+    ("family", "link", "others"),
+    [("gaussian", None, ["sigma ~ s(w, k=4)"]), ("categorical", None, []), ("poisson", "identity", [])],
+)
+def test_smooths_have_the_compiled_density(family, link, others):
+    assert_same_posterior(example(family, link, "s(x, k=5) + s(w, period=2, k=4) + (1 | g)", others=others))

@@ -5,6 +5,7 @@ import textwrap
 from auglm.display.equations import likelihood, title
 from auglm.display.markup import html_page
 from auglm.posterior.diagnostics import convergence_problems
+from auglm.posterior.smooths import small_bases
 from auglm.posterior.tables import Table
 from auglm.specification.run import Run
 from auglm.specification.specification import Specification
@@ -19,7 +20,12 @@ def _notes(specification: Specification, run: Run) -> list[str]:
     seconds = run.seconds["warmup"] + run.seconds["sampling"]
     how = f"{run.method}: {chains} chain{'s' * (chains > 1)} of {draws:,} draws in {seconds:.3g} s."
     problems = convergence_problems(specification, run)
-    return [how, *specification.notes, *([f"Warning: {problems}"] if problems else [])]
+    return [
+        how,
+        *specification.notes,
+        *small_bases(specification, run.posterior),
+        *([f"Warning: {problems}"] if problems else []),
+    ]
 
 
 def fit_as_text(specification: Specification, run: Run, summary: Table) -> str:

@@ -11,6 +11,7 @@ import pandas as pd
 
 from auglm.formula.arrays import FormulaArrays, GroupArrays, Response, Rows
 from auglm.formula.columns import ColumnValues, InputFrame, conform, to_frame, training_columns
+from auglm.formula.dates import as_days, is_dates
 from auglm.formula.expressions import CONSTANTS, bind
 from auglm.formula.groups import GroupLayout, lay_out_groups
 from auglm.formula.limits import MAX_FORMULA_LENGTH, check_size
@@ -88,6 +89,11 @@ class Design:
         Integers beyond 2**53 that are used as numbers stay int64 or uint64.
         """
         return to_frame(self._columns, self.rows.index)
+
+    @property
+    def dates(self) -> list[str]:
+        """The columns of dates that a smooth runs along. `frame` has them as days since 1970."""
+        return self._memory.dates
 
     @cached_property
     def uses(self) -> ColumnUse:
@@ -174,12 +180,17 @@ class Design:
             )
 
     def _variables(self, table: InputFrame, needed: Iterable[str], rows: np.ndarray | None) -> Variables:
-        columns = {name: conform(table.own(name, rows), self._columns[name], name) for name in needed}
+        columns = {name: table.own(name, rows) for name in needed}
+        columns |= {name: as_days(columns[name], name) for name in self.dates if name in columns}
+        columns = {name: conform(values, self._columns[name], name) for name, values in columns.items()}
         return Variables(columns, table.index_at(rows), self._memory)
 
 
-def build_design(formula: str | Sequence[str], data: Any) -> Design:
-    """Evaluate a formula, or a list whose later entries have a parameter on the left, on the complete rows."""
+def build_design(formula: str | Sequence[str], data: Any, dates: Sequence[str] = ()) -> Design:
+    """Evaluate a formula, or a list whose later entries have a parameter on the left, on the complete rows.
+
+    `dates` are the `Design.dates` of the design whose `frame` the data are.
+    """
     table = InputFrame(data)
     texts, left, sides = _read_formulas(formula, table)
     factors = [node for side in sides.values() for node in side.factors()]
@@ -193,6 +204,11 @@ def build_design(formula: str | Sequence[str], data: Any) -> Design:
     columns = training_columns(table, ordered, rows, numeric, names(left)[0])
     variables = Variables(columns, table.index_at(rows))
     del table
+    along = {node for side in sides.values() for call in side.penalised for node in call.arguments}
+    for name in ordered:
+        if name in dates or (Name(name) in along and is_dates(columns[name])):
+            columns[name] = as_days(columns[name], name)
+            variables.memory.dates.append(name)
 
     response = read_response(left, variables)
     formulas, codes, taken = {}, {}, 0

@@ -61,6 +61,8 @@ class Memory:
 
     transforms: dict[Call, Any] = field(default_factory=dict)
     factors: dict[Node, Factor] = field(default_factory=dict)
+    dates: list[str] = field(default_factory=list)
+    """The columns of dates that are held as days since 1970."""
 
 
 def numeric_names(node: Node) -> list[str]:

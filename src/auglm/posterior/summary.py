@@ -8,6 +8,7 @@ from auglm.numerics.convergence import Convergence, convergence
 from auglm.posterior.claims import evaluate_claim
 from auglm.posterior.estimability import marked, prior_decides
 from auglm.posterior.parameters import Names, Parameters
+from auglm.posterior.smooths import degrees_of_freedom
 from auglm.posterior.tables import Table, describe, described_columns, interval_columns
 from auglm.specification.specification import Posterior
 
@@ -19,7 +20,13 @@ def summarise(parameters: Parameters, names: Names, group_effects: bool, prob: f
     for block in parameters.blocks(names, group_effects):
         labels += block.labels
         rows.append(np.column_stack([describe(block.draws, prob), *convergence(block.draws)]))
-    return Table(np.vstack(rows), labels, columns)
+    table, edf = (
+        Table(np.vstack(rows), labels, columns),
+        degrees_of_freedom(parameters.specification, parameters.posterior),
+    )
+    if edf.keys() & labels:
+        table["edf"] = [edf.get(label, np.nan) for label in labels]
+    return table
 
 
 def weigh_claims(parameters: Parameters, claims: str | Sequence[str], prob: float) -> Table:

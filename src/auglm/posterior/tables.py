@@ -69,6 +69,8 @@ class Table(pd.DataFrame):
                 texts[:, j] = list(map(str, values))
             elif name in ("mean", "sd", "median", "estimate", *ends):
                 texts[:, j] = list(map(rounded, values, widths, strict=True))
+            elif name == "edf":  # only the sd of a smooth has one
+                texts[:, j] = ["" if np.isnan(value) else f"{value:.1f}" for value in values]
             else:
                 texts[:, j] = [format(value, _FORMATS.get(name, ".4g")) for value in values]
         return pd.DataFrame(texts, shown.index, shown.columns)

@@ -9,6 +9,7 @@ import numpy as np
 
 from auglm.families.links import Tensor
 from auglm.formula.arrays import FormulaArrays
+from auglm.formula.smooths import Axis
 from auglm.notation import Formula, Line, Symbol
 from auglm.priors.prior import Prior
 from auglm.terms.coefficient_priors import CoefficientPrior
@@ -56,6 +57,22 @@ class Variable(NamedTuple):
             levels, columns = self.coords.values()
             return [self.template.format(level, column) for level in levels for column in columns]
         return [self.template.format(value) for value in next(iter(self.coords.values()), ("",))]
+
+
+class Surface(NamedTuple):
+    """A term that is an unknown function of one or two variables."""
+
+    label: str
+    axes: tuple[Axis, ...]
+    points: np.ndarray
+    """The training rows, shaped (row, axis)."""
+    multipliers: np.ndarray
+    """What multiplies the function in each of them."""
+    at: Callable[[np.ndarray], np.ndarray]
+    """From points to its values, shaped (point, draw)."""
+    k: int
+    can_grow: bool
+    """Whether the rows would allow a larger k."""
 
 
 class PymcBuilder(Protocol):
@@ -147,6 +164,14 @@ class Term(ABC):
     def equally_likely(self, draws: Posterior) -> Posterior:
         """Its variables with their part that the training rows cannot see times -2; empty if there is no such part."""
         return {}
+
+    def degrees_of_freedom(self, draws: Posterior) -> dict[str, float]:
+        """Its effective number, by the label of its sd, if it is a penalised term."""
+        return {}
+
+    def surface(self, design: FormulaArrays, draws: Posterior) -> Surface | None:
+        """The function that it fits, if it is a smooth."""
+        return None
 
     # Display
 

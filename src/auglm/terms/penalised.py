@@ -111,6 +111,17 @@ class PenalisedEffects(Term):
         sd, noise = self.prior.draw(rng, (size,)), rng.standard_normal((size, self.fitted.X.shape[1]))
         return {self.name("sd"): sd, self.name("effects"): sd[:, None] * noise}
 
+    def degrees_of_freedom(self, draws: Posterior) -> dict[str, float]:
+        """The trace of the smoother matrix, which is Σ 1 - Var(b_j | sd, y)/sd², and one for each free column.
+
+        The variances are those left by a regression of the draws on the sd, so no family needs a formula for them.
+        """
+        sd, width = draws[self.name("sd")], self.fitted.X.shape[1]
+        degree, scaled = min(5, len(sd) // 50), draws[self.name("effects")] / sd[:, None]
+        trend = np.polynomial.legendre.legvander(np.linspace(-1, 1, len(sd))[sd.argsort().argsort()], degree)
+        left = np.sum((scaled - trend @ np.linalg.lstsq(trend, scaled)[0]) ** 2) / max(len(sd) - degree - 1, 1)
+        return {self.variables[0].labels[0]: len(self.fitted.free) + max(width - left, 0.0)}
+
     # Display
 
     @property
