@@ -8,6 +8,7 @@ each true value among the posterior draws is uniform.
 
 import argparse
 import warnings
+from collections.abc import Iterable
 from concurrent.futures import Executor, ProcessPoolExecutor
 from pathlib import Path
 
@@ -56,17 +57,33 @@ def ranks(name: str, grouped: bool, seed: int) -> dict[str, int]:
             model = Model(formula, pd.DataFrame({"y": y, "x": x, "g": g}), name, priors=priors)
         except ValueError:  # a value that rounded to the edge of the support; choosing by the data keeps ranks uniform
             return {}
-        draws = model.fit(250, random_seed=rng, progressbar=False, cores=1).draws().iloc[5::10].iloc[:KEPT]
+        return ranks_of(model, truth, rng)
+
+
+def ranks_of(model: Model, truth: dict[str, float], rng: np.random.Generator) -> dict[str, int]:
+    draws = model.fit(250, random_seed=rng, progressbar=False, cores=1).draws().iloc[5::10].iloc[:KEPT]
     complete = truth.keys() <= set(draws)  # a class can be absent from the data
     return {label: int((draws[label] < value).sum()) for label, value in truth.items() if complete}
 
 
-def calibrate(executor: Executor, replicates: int) -> dict[tuple[str, bool], pd.DataFrame]:
+def histogram(replicates: Iterable[dict[str, int]]) -> pd.DataFrame:
     """Counts of ranks, with a row for each bin and a column for each parameter."""
+    found = pd.DataFrame(list(replicates)).dropna().astype(int)
+    return found.apply(lambda column: np.bincount(column * BINS // (KEPT + 1), minlength=BINS))
+
+
+def executor_at(dask: str | None) -> Executor:
+    if not dask:
+        return ProcessPoolExecutor()
+    from distributed import Client
+
+    return Client(dask).get_executor()
+
+
+def calibrate(executor: Executor, replicates: int) -> dict[tuple[str, bool], pd.DataFrame]:
     cases = [(name, grouped) for name in FAMILIES for grouped in (False, True)]
     tasks = {case: [executor.submit(ranks, *case, seed) for seed in range(replicates)] for case in cases}
-    found = {case: pd.DataFrame([task.result() for task in tasks[case]]).dropna().astype(int) for case in cases}
-    return {case: r.apply(lambda c: np.bincount(c * BINS // (KEPT + 1), minlength=BINS)) for case, r in found.items()}
+    return {case: histogram(task.result() for task in tasks[case]) for case in cases}
 
 
 def draw(counts: dict[tuple[str, bool], pd.DataFrame], path: Path) -> None:
@@ -92,13 +109,7 @@ def main() -> None:
     parser.add_argument("--dask", metavar="ADDRESS", help="a Dask scheduler; by default, local processes")
     parser.add_argument("--figure", type=Path)
     options = parser.parse_args()
-    if options.dask:
-        from distributed import Client
-
-        executor = Client(options.dask).get_executor()
-    else:
-        executor = ProcessPoolExecutor()
-    with executor:
+    with executor_at(options.dask) as executor:
         counts = calibrate(executor, options.replicates)
     p_values = {case: stats.chisquare(table).pvalue for case, table in counts.items()}
     print("| Family | Least p, no groups | Least p, with groups |\n| --- | ---: | ---: |")

@@ -1,0 +1,86 @@
+"""Simulation-based calibration of each kind of term and prior, by the method of calibration.py.
+
+A case draws parameters from its prior and data from its model with NumPy alone, and returns them with the `Model`.
+
+    python benchmarks/calibration_terms.py [--replicates 500] [--dask ADDRESS] [case ...]
+"""
+
+import argparse
+import warnings
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+import pandas as pd
+from calibration import executor_at, histogram, ranks_of
+from scipy import stats
+from scipy.special import expit
+
+from auglm import Model, Prior
+from auglm.formula import build_design
+
+type Truth = dict[str, float]
+type Case = Callable[[np.random.Generator], tuple[Model, Truth]]
+
+ROWS = 60
+RESPONSES = {
+    "gaussian": lambda rng, eta, sigma: rng.normal(eta, sigma),
+    "bernoulli": lambda rng, eta, sigma: rng.binomial(1, expit(eta)),
+    "poisson": lambda rng, eta, sigma: rng.poisson(np.exp(eta)),
+}
+
+
+def smooth(right: str, family: str, rng: np.random.Generator, of_sigma: str | None = None) -> tuple[Model, Truth]:
+    """The columns are the package's own: the tests compare those with mgcv's."""
+    fixed = np.random.default_rng(0)
+    data = pd.DataFrame({"x": fixed.random(ROWS), "w": fixed.random(ROWS), "f": np.arange(ROWS) % 2 == 1, "y": 0.0})
+    formulas = [f"y ~ {right}", *[f"sigma ~ {of_sigma}"] * bool(of_sigma)]
+    rows, truth, priors, eta = build_design(formulas, data).rows, {}, {}, []
+    for prefix, arrays in {"": rows.mean, **{f"{name}_": own for name, own in rows.others.items()}}.items():
+        priors |= {f"{prefix}coefficients": Prior("Normal", sigma=0.5), f"{prefix}sd": Prior("HalfNormal", sigma=0.5)}
+        eta.append(arrays.X @ (beta := rng.normal(0, 0.5, len(arrays.columns))))
+        truth |= {prefix + label: value for label, value in zip(arrays.columns, beta, strict=True)}
+        for part in arrays.penalised:
+            b = rng.normal(0, sd := abs(rng.normal(0, 0.5)), part.X.shape[1])
+            eta[-1] += part.X @ b
+            truth |= {f"{prefix}sd({part.label})": sd, f"{prefix}{part.label}[1]": b[0]}
+    sigma = np.exp(eta[1]) if of_sigma else rng.lognormal(-1, 0.5)
+    if family == "gaussian" and not of_sigma:
+        priors["sigma"], truth["sigma"] = Prior("LogNormal", mu=-1, sigma=0.5), sigma
+    return Model(formulas, data.assign(y=RESPONSES[family](rng, eta[0], sigma)), family, priors=priors), truth
+
+
+CASES: dict[str, Case] = {
+    "curves": partial(smooth, "s(x) + s(w)", "bernoulli"),
+    "surface": partial(smooth, "s(x, w, k=15)", "gaussian"),
+    "cycle": partial(smooth, "s(x, period=1)", "poisson"),
+    "by_factor": partial(smooth, "f + s(x, by=f, k=6)", "gaussian"),
+    "by_number": partial(smooth, "s(x, by=w, k=6)", "poisson"),
+    "curve_in_sigma": partial(smooth, "s(x, k=6)", "gaussian", of_sigma="s(w, k=5)"),
+}
+
+
+def ranks(name: str, seed: int) -> dict[str, int]:
+    """One replicate."""
+    rng = np.random.default_rng([seed, *name.encode()])
+    with warnings.catch_warnings(action="ignore"):
+        return ranks_of(*CASES[name](rng), rng)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("cases", nargs="*", choices=CASES)
+    parser.add_argument("--replicates", type=int, default=500)
+    parser.add_argument("--dask", metavar="ADDRESS", help="a Dask scheduler; by default, local processes")
+    options, pooled = parser.parse_args(), []
+    print("| Case | Parameters | Least p | Of |\n| --- | ---: | ---: | --- |")
+    with executor_at(options.dask) as executor:
+        for name in options.cases or CASES:
+            counts = histogram(executor.map(partial(ranks, name), range(options.replicates)))
+            pooled += [*(p := stats.chisquare(counts).pvalue)]
+            print(f"| {name} | {len(p)} | {p.min():.3f} | {counts.columns[p.argmin()]} |", flush=True)
+    print(f"\n{len(pooled)} tests, least p {min(pooled):.4f}, {np.mean(np.less(pooled, 0.05)):.1%} below 0.05")
+
+
+if __name__ == "__main__":
+    main()
