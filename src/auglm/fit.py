@@ -9,15 +9,16 @@ import numpy as np
 import pandas as pd
 
 from auglm.display.fits import fit_as_html, fit_as_text
-from auglm.formula import Groups
 from auglm.messages import unknown
 from auglm.posterior import checks, pointwise
 from auglm.posterior.averages import Averages
 from auglm.posterior.claims import evaluate
+from auglm.posterior.coefficients import level_coefficients
+from auglm.posterior.groups import GroupChoice, Treatments
 from auglm.posterior.curves import fitted_curves
 from auglm.posterior.estimability import PRIOR_DECIDES, warn_of_prior
 from auglm.posterior.parameters import Names, Parameters
-from auglm.posterior.predict import Prediction, target, thinned
+from auglm.posterior.predict import Prediction, intervals, new_target, read_rows, target, thinned
 from auglm.posterior.predictors import LinearPredictors
 from auglm.posterior.ratios import ratios
 from auglm.posterior.summary import summarise, weigh_claims
@@ -31,6 +32,8 @@ if TYPE_CHECKING:
     from arviz_stats.utils import ELPDDataLOO
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
+
+type Columns = str | Sequence[str] | None
 
 
 def generator(random_seed: Seed) -> np.random.Generator:
@@ -47,8 +50,11 @@ class Fit[M: Specified]:
     """Posterior draws from `Model.fit()` or `auglm.load()`, and the questions that they answer.
 
     Intervals are equal-tailed and hold `prob` of the posterior. Wherever `groups` appears, "known" reads each row's
-    groups and draws any unseen one from the fitted population, "new" puts all rows in one unseen group, and "none"
-    leaves the group effects out.
+    groups and draws any unseen one from the fitted population, "new" puts all rows in one unseen group, "none"
+    leaves the group effects out, and "average" integrates over their population. A dict gives each factor its own.
+
+    Each table of estimates has `.draws`, with a column for each of its rows. Wherever rows are averaged, `by` and
+    `weights` name columns of `data`, and `kind` is as for `predict`.
     """
 
     def __init__(self, model: M, run: Run) -> None:
@@ -98,9 +104,9 @@ class Fit[M: Specified]:
     def summary(self, parameters: Names = None, *, group_effects: bool = False, prob: float = 0.95) -> pd.DataFrame:
         """Mean, sd, median, interval, bulk and tail ESS, and R-hat.
 
-        `parameters` picks labels, terms, variables of `idata`, or expressions as `derive` takes them. Without it,
-        there is a row for every parameter but the individual group effects, which `group_effects` adds.
-        A smooth's effective degrees of freedom, `edf`, stand beside its sd.
+        `parameters` picks labels, terms, variables of `idata`, or expressions as `derive` takes them; a dict gives
+        expressions names. Without it, there is a row for every parameter but the individual group effects, which
+        `group_effects` adds. A smooth's effective degrees of freedom, `edf`, stand beside its sd.
         """
         return summarise(self._parameters, parameters, group_effects, prob)
 
@@ -124,6 +130,10 @@ class Fit[M: Specified]:
         """
         return ratios(self._specification, self._run.posterior, prob)
 
+    def coef(self, group: str | None = None, *, prob: float = 0.95) -> pd.DataFrame:
+        """Each level's coefficients, fixed plus its own, for one grouping factor; by default the first."""
+        return level_coefficients(self._specification, self._run.posterior, group, prob)
+
     # Predictions
 
     def predict(
@@ -131,7 +141,7 @@ class Fit[M: Specified]:
         data: Any = None,
         kind: str = "mean",
         *,
-        groups: Groups = "known",
+        groups: GroupChoice = "known",
         draws: int | None = None,
         random_seed: Seed = None,
     ) -> "xr.DataArray":
@@ -146,7 +156,7 @@ class Fit[M: Specified]:
             "response" for new responses, or the name of the family's other parameter. For a categorical response
             the first two have a `class` dim, and responses are positions in the attribute `classes`.
         groups
-            "known", "new" or "none".
+            "known", "new", "none" or "average", or a dict of those by grouping factor.
         draws
             Use only this many draws from each chain.
         random_seed
@@ -170,24 +180,77 @@ class Fit[M: Specified]:
         data: Any = None,
         kind: str = "mean",
         *,
-        groups: Groups = "known",
+        groups: GroupChoice = "known",
         prob: float = 0.95,
         draws: int | None = None,
         random_seed: Seed = None,
     ) -> pd.DataFrame:
         """The mean, sd, median and interval of `predict` for each row. It holds only a few rows' draws at a time."""
-        return self._prediction(data, kind, groups, draws, random_seed).intervals(prob)
+        posterior = thinned(self._run.posterior, draws)
+        return intervals(self._specification, posterior, data, kind, groups, prob, generator(random_seed))
 
-    def _prediction(self, data: Any, kind: str, groups: Groups, draws: int | None, random_seed: Seed) -> Prediction:
+    def _prediction(self, data: Any, kind: str, groups: GroupChoice, draws: int | None, random_seed: Seed) -> Prediction:
         where = target(self._specification, data, groups, with_trials=kind == "response")
         return Prediction(self._specification, thinned(self._run.posterior, draws), where, kind, generator(random_seed))
 
+    # Averages
+
+    def average(
+        self,
+        data: Any = None,
+        by: Columns = None,
+        weights: str | None = None,
+        kind: str = "mean",
+        groups: GroupChoice = "known",
+        *,
+        prob: float = 0.95,
+        random_seed: Seed = None,
+    ) -> pd.DataFrame:
+        """The mean prediction over the rows, for each value of `by` in sorted order.
+
+        With a census as `data` and its counts as `weights`, this is poststratification.
+        """
+        return self._averages(random_seed, data, by, weights, kind, groups).average(prob)
+
+    def means(
+        self,
+        factor: str,
+        by: Columns = None,
+        *,
+        data: Any = None,
+        weights: str | None = None,
+        kind: str = "mean",
+        groups: GroupChoice = "known",
+        prob: float = 0.95,
+        random_seed: Seed = None,
+    ) -> pd.DataFrame:
+        """The `average` with every row set to each level of `factor` in turn."""
+        return self._averages(random_seed, data, by, weights, kind, groups).means(factor, prob)
+
+    def pairs(
+        self,
+        factor: str,
+        by: Columns = None,
+        *,
+        data: Any = None,
+        weights: str | None = None,
+        kind: str = "mean",
+        groups: GroupChoice = "known",
+        prob: float = 0.95,
+        random_seed: Seed = None,
+    ) -> pd.DataFrame:
+        """All differences between the `means`, each level less an earlier one."""
+        return self._averages(random_seed, data, by, weights, kind, groups).pairs(factor, prob)
+
     def marginal_effects(
         self,
-        columns: Names = None,
+        columns: Columns = None,
         data: Any = None,
         *,
-        groups: Groups = "known",
+        by: Columns = None,
+        weights: str | None = None,
+        kind: str = "mean",
+        groups: GroupChoice = "known",
         prob: float = 0.95,
         random_seed: Seed = None,
     ) -> pd.DataFrame:
@@ -196,7 +259,7 @@ class Fit[M: Specified]:
         A number gets its slope. A factor, or a column of 0s and 1s, gets each level's difference from the reference.
         A binomial row counts once for each of its trials.
         """
-        return self._averages(data, groups, random_seed).marginal_effects(columns, prob)
+        return self._averages(random_seed, data, by, weights, kind, groups).marginal_effects(columns, prob)
 
     def contrast(
         self,
@@ -204,7 +267,10 @@ class Fit[M: Specified]:
         second: Mapping[str, Any],
         data: Any = None,
         *,
-        groups: Groups = "known",
+        by: Columns = None,
+        weights: str | None = None,
+        kind: str = "mean",
+        groups: GroupChoice = "known",
         prob: float = 0.95,
         random_seed: Seed = None,
     ) -> pd.DataFrame:
@@ -212,23 +278,26 @@ class Fit[M: Specified]:
 
         Each sets some columns, as in `fit.contrast({"dose": 2}, {"dose": 0})`. The rest keep their values.
         """
-        return self._averages(data, groups, random_seed).contrast(first, second, prob)
+        return self._averages(random_seed, data, by, weights, kind, groups).contrast(first, second, prob)
 
-    def _averages(self, data: Any, groups: Groups, random_seed: Seed) -> Averages:
-        return Averages(self._specification, self._run.posterior, data, groups, generator(random_seed))
+    def _averages(self, random_seed: Seed, *arguments: Any) -> Averages:
+        return Averages(self._specification, self._run.posterior, generator(random_seed), *arguments)
 
     # Checks
 
     def log_likelihood(
-        self, data: Any = None, *, groups: Groups = "known", draws: int | None = None, random_seed: Seed = None
+        self, data: Any = None, *, groups: GroupChoice = "known", draws: int | None = None, random_seed: Seed = None
     ) -> "xr.DataArray":
         """The log-density of each training row, or of each row of `data`, with dims (chain, draw, row)."""
         from auglm.posterior.datatree import labelled, spaced
 
-        specification = self._specification
-        rows, key = target(specification, data, groups).rows, int(generator(random_seed).integers(2**63))
+        specification, treatments = self._specification, Treatments(self._specification.design, groups)
+        if treatments.factors("average"):
+            raise ValueError("A row's density is not averaged over groups. Use groups='new', which draws one.")
+        frame = read_rows(treatments, data, specification.design.uses.response)
+        rows, key = new_target(treatments, frame).rows, int(generator(random_seed).integers(2**63))
         predictors = LinearPredictors(specification, thinned(self._run.posterior, draws), rows, key)
-        outcome = specification.outcome if data is None else pointwise.new_outcome(specification, data, groups, rows)
+        outcome = specification.outcome if data is None else pointwise.new_outcome(specification, frame, rows)
         values = pointwise.log_likelihood(specification.family, predictors, outcome)
         return spaced(labelled(values, specification.response_name, rows.index), self._parameters.shape[1])
 
@@ -241,7 +310,7 @@ class Fit[M: Specified]:
 
     def r2(self, *, prob: float = 0.95) -> pd.DataFrame:
         """Bayesian R²: the variance of the fitted means, as a share of that plus the model's residual variance."""
-        return Table.describing(checks.r2(self._specification, self._run.posterior)[None], ["R2"], prob)
+        return Table.describing(checks.r2(self._specification, self._run.posterior).reshape(1, *self._parameters.shape), ["R2"], prob)
 
     def check_dispersion(self, *, draws: int | None = 250, random_seed: Seed = None) -> checks.Dispersion:
         """Whether the data vary more or less than data simulated from `draws` of each chain.
@@ -315,7 +384,7 @@ class Fit[M: Specified]:
         data: Any,
         kind: str = "response",
         *,
-        groups: Groups = "known",
+        groups: GroupChoice = "known",
         label: str | None = None,
         random_seed: Seed = 0,
         ax: "Axes | None" = None,

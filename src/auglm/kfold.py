@@ -27,11 +27,14 @@ class _Score(NamedTuple):
 
 
 def cross_validate(
-    specification: Specification, k: int, groups: Any, sampler: str, settings: Settings
+    specification: Specification, k: int, groups: Any, sampler: str, settings: Settings, is_seeded: bool
 ) -> ELPDDataLOOKFold:
-    """One more task fits all the rows, which gives the effective number of parameters."""
+    """One more task fits all the rows, which gives the effective number of parameters.
+
+    Without a seed the folds depend only on the rows, so that any two models of them can be compared.
+    """
     sampler, rng = plan.check(specification, sampler, settings), np.random.default_rng(settings.seed)
-    folds = assign_folds(_units(specification, groups), k, rng)
+    folds = assign_folds(_units(specification, groups), k, rng if is_seeded else np.random.default_rng(0))
     executor = settings.executor
     inner = replace(settings, executor=None, progressbar=False, cores=1 if executor else settings.cores)
     score = partial(_score, specification, folds, sampler, inner)

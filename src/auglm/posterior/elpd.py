@@ -17,6 +17,7 @@ from auglm.posterior.datatree import by_row
 from auglm.posterior.pairing import Scored, by_label, pair_rows
 from auglm.posterior.parameters import Parameters
 from auglm.posterior.pointwise import leave_one_out
+from auglm.posterior.tables import Table
 from auglm.specification.specification import ROW, Specification
 
 
@@ -92,7 +93,7 @@ def compare_results(results: Mapping[str, Any], method: str) -> pd.DataFrame:
                 )
     for name, result in results.items():
         warn_of_pareto_k(result, name)
-    return compare(paired, method=method, round_to="none")
+    return Table(compare(paired, method=method, round_to="none"))
 
 
 def _labels(result: ELPDData) -> pd.Index:

@@ -8,9 +8,10 @@ import numpy as np
 import pandas as pd
 
 from auglm.posterior.claims import evaluate
+from auglm.posterior.tables import draws_frame
 from auglm.specification.specification import Posterior, Specification, Variable
 
-type Names = str | Sequence[str] | None
+type Names = str | Sequence[str] | Mapping[str, str] | None
 
 _BLOCK = 64
 
@@ -51,18 +52,22 @@ class Parameters(Mapping[str, np.ndarray]):
         """A copy of all the draws, indexed by (chain, draw)."""
         variables = self.specification.variables
         values = np.concatenate([self.columns(variable) for variable in variables], axis=2)
-        levels, codes = list(map(pd.RangeIndex, self.shape)), np.indices(self.shape).reshape(2, -1)
-        index = pd.MultiIndex(levels, codes, names=["chain", "draw"], verify_integrity=False)
-        labels = [label for variable in variables for label in variable.labels]
-        return pd.DataFrame(values.reshape(len(index), -1), index, labels, copy=False)
+        return draws_frame(values, [label for variable in variables for label in variable.labels])
 
     def blocks(self, names: Names = None, group_effects: bool = False) -> Iterator[LabelledDraws]:
-        """The named parameters, a few at a time. A name is a label, a term, a variable of `idata` or an expression."""
+        """The named parameters, a few at a time. A name is a label, a term, a variable of `idata` or an expression.
+
+        A dict gives expressions under names of their own.
+        """
         variables = self.specification.variables
         if names is None:
             shown = [variable for variable in variables if group_effects or variable.role != "effects"]
             for variable in shown or variables:
                 yield from self._blocks_of(variable)
+            return
+        if isinstance(names, Mapping) and names:
+            for label, expression in names.items():
+                yield LabelledDraws([label], evaluate(expression, self)[None])
             return
         if not isinstance(names, str) and not (np.iterable(names) and (names := list(names))):
             raise ValueError("parameters must be a label or a list of labels, such as ['Intercept', 'z'].")

@@ -1,25 +1,27 @@
 """Each row's log-likelihood, and leave-one-out cross-validation from it."""
 
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from auglm.families.base import Family, Outcome
-from auglm.formula import Groups, Rows
+from auglm.formula import Rows
 from auglm.messages import offending_rows
 from auglm.numerics.convergence import effective_size, split
 from auglm.numerics.psis import log_mean_exp, smoothed_loo
+from auglm.posterior.distinct import Distinct
+from auglm.posterior.limits import room_for
 from auglm.posterior.parameters import Parameters
-from auglm.posterior.predict import outside_bounds, room_for
+from auglm.posterior.predict import outside_bounds
 from auglm.posterior.predictors import LinearPredictors
 from auglm.specification.specification import Specification
 
 
-def new_outcome(specification: Specification, data: Any, groups: Groups, rows: Rows) -> Outcome:
+def new_outcome(specification: Specification, frame: pd.DataFrame, rows: Rows) -> Outcome:
     """The response in new rows, coded as in the fit."""
     design, trained = specification.design, specification.outcome
-    response = design.new_response(data, groups)
+    response = design.new_response(frame)
     if trained.classes and response.levels is None:  # numbers as classes, of which new rows may have only some
         numbers = np.array(trained.classes, dtype=float)
         if not (known := np.isin(response.values, numbers)).all():
@@ -42,7 +44,7 @@ def log_likelihood_chunks(
 
 def log_likelihood(family: Family, predictors: LinearPredictors, outcome: Outcome) -> np.ndarray:
     """Shaped (chain, draw, row)."""
-    out = room_for(predictors)
+    out = room_for(predictors.size, len(predictors.rows))
     for rows, log_p in log_likelihood_chunks(family, predictors, outcome):
         out[:, rows] = log_p
     return out.reshape(*predictors.shape, -1)
@@ -55,7 +57,8 @@ def log_predictive_density(family: Family, predictors: LinearPredictors, outcome
 
 def leave_one_out(parameters: Parameters) -> np.ndarray:
     """Each row's log predictive density without it and with it, and its Pareto k; shaped (3, row)."""
-    specification = parameters.specification
+    distinct = Distinct.of(len(parameters.specification.rows), parameters.specification.design.frame)
+    specification = parameters.specification.take(distinct.rows)
     predictors = LinearPredictors(specification, parameters.posterior, specification.rows)
     if predictors.size < 25 or predictors.shape[1] < 4:
         raise ValueError(f"loo() needs at least 25 draws, and 4 in each chain, but the fit has {predictors.size}.")
@@ -64,4 +67,4 @@ def leave_one_out(parameters: Parameters) -> np.ndarray:
         sizes = [effective_size(split(block.draws)) for block in parameters.blocks(group_effects=True)]
         efficiency = np.concatenate(sizes).mean() / predictors.size
     chunks = log_likelihood_chunks(specification.family, predictors, specification.outcome)
-    return np.hstack([smoothed_loo(log_p.T, efficiency) for _, log_p in chunks])
+    return np.hstack([smoothed_loo(log_p.T, efficiency) for _, log_p in chunks])[:, distinct.kinds]

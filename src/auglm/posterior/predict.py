@@ -1,7 +1,8 @@
 """Predictions: whole, as a table of intervals, or a few rows at a time."""
 
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from copy import deepcopy
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -9,14 +10,19 @@ import numpy as np
 import pandas as pd
 
 from auglm.families.base import Family
-from auglm.formula import Groups, Rows
+from auglm.families.links import Identity
+from auglm.formula import Rows
+from auglm.formula.columns import InputFrame, to_frame
+from auglm.formula.roles import trial_columns
 from auglm.messages import offending_rows, require_count, unknown
+from auglm.posterior.distinct import Distinct
 from auglm.posterior.estimability import differs, equally_likely, marked
+from auglm.posterior.groups import GroupChoice, Treatments
+from auglm.posterior.limits import room_for
+from auglm.posterior.population import expectation
 from auglm.posterior.predictors import LinearPredictors
-from auglm.posterior.tables import Table, describe, described_columns
+from auglm.posterior.tables import Table, crossed, describe, described_columns
 from auglm.specification.specification import CLASS, Posterior, Specification
-
-MOST_BYTES = 8 * 2**30
 
 
 class OutOfRangeWarning(UserWarning):
@@ -28,16 +34,38 @@ class Target(NamedTuple):
 
     rows: Rows
     trials: np.ndarray | None = None
+    averaged: frozenset[str] = frozenset()
+    """The grouping factors to integrate over."""
+
+    def take(self, rows: np.ndarray | slice) -> Target:
+        return self._replace(rows=self.rows.take(rows), trials=None if self.trials is None else self.trials[rows])
 
 
-def target(specification: Specification, data: Any, groups: Groups, with_trials: bool = False) -> Target:
-    """New rows, or the training rows if `data` is None."""
-    design = specification.design
+def read_rows(treatments: Treatments, data: Any, also: tuple[str, ...] = ()) -> pd.DataFrame:
+    """The training rows, or those of `data` that have every column that a prediction reads. `also` may be absent."""
     if data is None:
-        rows = specification.rows if groups == "known" else design.new_rows(design.frame, groups)
-        return Target(rows, specification.outcome.trials)
-    rows = design.new_rows(data, groups)
-    return Target(rows, checked_trials(design.new_trials(data, groups), rows.index) if with_trials else None)
+        return treatments.design.frame
+    table = InputFrame(data)
+    rows = table.complete_rows([name for name in treatments.needed if name in table.keys])
+    if not table.keys.keys() >= set(treatments.needed):
+        treatments.design.new_rows(data, treatments.coding)  # its refusal names the columns that the data do have
+    names = [name for name in dict.fromkeys([*treatments.needed, *also]) if name in table.keys]
+    return to_frame({name: table.own(name, rows) for name in names}, table.index_at(rows))
+
+
+def new_target(treatments: Treatments, frame: pd.DataFrame, with_trials: bool = False) -> Target:
+    rows, design = treatments.rows(frame), treatments.design
+    trials = checked_trials(design.new_trials(frame), rows.index) if with_trials else None
+    return Target(rows, trials, treatments.factors("average"))
+
+
+def target(specification: Specification, data: Any, groups: GroupChoice, with_trials: bool = False) -> Target:
+    """New rows, or the training rows if `data` is None."""
+    treatments = Treatments(specification.design, groups)
+    if data is None and not treatments.factors("new", "none", "average"):
+        return Target(specification.rows, specification.outcome.trials)
+    frame = read_rows(treatments, data, trial_columns(specification.design) * with_trials)
+    return new_target(treatments, frame, with_trials or data is None)
 
 
 def checked_trials(trials: np.ndarray | None, index: pd.Index) -> np.ndarray | None:
@@ -65,15 +93,11 @@ def outside_bounds(family: Family, eta: np.ndarray) -> np.ndarray | None:
     return outside if outside.any() else None
 
 
-def room_for(predictors: LinearPredictors, *trailing: int, dtype: Any = float) -> np.ndarray:
-    """An empty array shaped (draw, row, ...), unless that would be too large."""
-    shape = (predictors.size, len(predictors.rows), *trailing)
-    if (needed := 8 * np.prod(shape, dtype=float)) > MOST_BYTES:
-        raise ValueError(
-            f"{shape[0]:,} draws for {shape[1]:,} rows would take {needed / 2**30:,.0f} GiB, and the limit is "
-            f"{MOST_BYTES // 2**30} GiB. Pass fewer rows or fewer draws=. predict_intervals() and loo() have no limit."
-        )
-    return np.empty(shape, dtype)
+def class_index(specification: Specification, kind: str) -> pd.Index | None:
+    """The classes, if this kind of prediction is described for each."""
+    classes = specification.classes
+    is_one_line = kind == "linear" and specification.family.linear([np.zeros(1)] * len(specification.predictors)).ndim == 1
+    return pd.Index(classes, name=CLASS) if classes and kind in ("linear", "mean", "response") and not is_one_line else None
 
 
 class Prediction:
@@ -91,16 +115,27 @@ class Prediction:
         kinds = ["linear", "mean", "response", *self.others]
         if kind not in kinds:
             raise unknown("kind of prediction", kind, kinds)
-        self.classes = specification.classes
+        self.classes = None if class_index(specification, kind) is None else specification.classes
+        self.width = len(self.classes or [None])
         self.trials = np.ones(len(where.rows)) if where.trials is None else where.trials
-        self.specification, self.posterior, self.key = specification, posterior, int(rng.integers(2**63))
-        self.predictors = LinearPredictors(specification, posterior, where.rows, self.key)
+        self.specification, self.posterior, self.where = specification, posterior, where
+        self.key = int(rng.integers(2**63))
+        self.predictors = LinearPredictors(specification, posterior, where.rows, self.key, where.averaged)
         self.undefined = np.zeros(len(where.rows))
         """The share of each row's draws that lie outside the link's range."""
+        self.is_linear = kind == "linear" or (kind == "mean" and self.family.mean_is_linear)
+        if kind == "mean" and where.averaged and self.family.is_bounded and not isinstance(self.family.link, Identity):
+            raise ValueError(
+                f"Under the {self.family.link.name} link, the mean has no finite average over a normal population of "
+                f"groups. Use groups='known', or the {self.family.links[0].name} link."
+            )
 
     def __iter__(self) -> Iterator[tuple[slice, np.ndarray]]:
         for rows, eta in self.predictors:
-            yield rows, self._values(rows, eta)
+            yield rows, self.values(rows, eta, self.sds(rows))
+        self.warn_of_bounds()
+
+    def warn_of_bounds(self) -> None:
         if self.undefined.any():
             low, high = self.family.bounds
             shares = np.array([f"{share:.2%} of draws" if share else "" for share in self.undefined])
@@ -113,29 +148,53 @@ class Prediction:
                 stacklevel=2,
             )
 
+    def sds(self, rows: slice) -> dict[int, np.ndarray]:
+        """Those between groups that the prediction depends on."""
+        sds = {} if self.is_linear else self.predictors.sds(rows)
+        return {m: sd for m, sd in sds.items() if self.kind not in self.others or m == self.others[self.kind][0]}
+
+    def values(self, rows: slice, eta: list[np.ndarray], sds: dict[int, np.ndarray]) -> np.ndarray:
+        """Averaged over groups that add normals with these sds. Each new response has a group of its own."""
+        if self.kind == "response":
+            eta = [e + sds[m] * self.rng.standard_normal(e.shape) if m in sds else e for m, e in enumerate(eta)]
+            sds = {}
+        return self.within_bounds(rows, eta, lambda eta: expectation(lambda e, _: self.pointwise(rows, e), eta, sds))
+
+    def within_bounds(
+        self, rows: slice, eta: list[np.ndarray], function: Callable[[list[np.ndarray]], np.ndarray]
+    ) -> np.ndarray:
+        """The function of the predictors, but NaN where the response has no distribution."""
+        if self.kind not in ("mean", "response") or (outside := outside_bounds(self.family, eta[0])) is None:
+            return function(eta)
+        self.undefined[rows] = np.maximum(self.undefined[rows], outside.mean(axis=0))
+        values = function([np.where(outside, 0.5, eta[0]), *eta[1:]])  # a stand-in that every bounded link accepts
+        return np.where(outside.T, np.nan, values.T).T
+
     @np.errstate(over="ignore")
-    def _values(self, rows: slice, eta: list[np.ndarray]) -> np.ndarray:
-        family = self.family
+    def pointwise(self, rows: slice, eta: list[np.ndarray]) -> np.ndarray:
+        """The prediction given the predictors."""
         if self.kind == "linear":
-            return family.linear(eta)
+            return self.family.linear(eta)
         if self.kind in self.others:
             m, link = self.others[self.kind]
             return np.broadcast_to(link.inverse(eta[m]), eta[0].shape)
-        if (outside := outside_bounds(family, eta[0])) is not None:
-            self.undefined[rows] = outside.mean(axis=0)
-            eta[0][outside] = 0.5  # a stand-in that every bounded link accepts; its results are discarded
-        values = self._mean(rows, eta) if self.kind == "mean" else family.simulate(self.rng, eta, self.trials[rows])
-        return values if outside is None else np.where(outside, np.nan, values)
+        return self.family.mean(eta) if self.kind == "mean" else self.family.simulate(self.rng, eta, self.trials[rows])
 
-    def _mean(self, rows: slice, eta: list[np.ndarray]) -> np.ndarray:
-        return self.family.mean(eta)
+    def by_class(self, values: np.ndarray) -> np.ndarray:
+        """With each class's indicator in place of new responses that are classes."""
+        return values[..., None] == np.arange(self.width) if self.classes and self.kind == "response" else values
+
+    def as_shares(self, rows: slice, values: np.ndarray) -> np.ndarray:
+        """On the scale of the mean: by class, and for each trial."""
+        per_trial = self.kind == "response" and self.family.has_trials
+        return values / np.maximum(self.trials[rows], 1) if per_trial else self.by_class(values)
 
     def prior_decides(self) -> np.ndarray:
         """Whether each row's prediction is one that the training design cannot tell."""
         found = np.zeros(len(self.rows), bool)
         if pair := equally_likely(self.specification, self.posterior):
             before, after = (
-                Prediction(self.specification, draws, Target(self.rows), self.kind, np.random.default_rng(0))
+                Prediction(self.specification, draws, self.where, self.kind, np.random.default_rng(0))
                 for draws in pair
             )
             for rows, eta in before.predictors:
@@ -145,13 +204,14 @@ class Prediction:
 
     def _law(self, rows: slice, eta: list[np.ndarray]) -> list[np.ndarray]:
         """What settles the prediction, as arrays shaped (draw, row)."""
-        return eta if self.kind == "response" or self.classes else [self._values(rows, eta)]
+        return eta if self.kind == "response" or self.classes else [self.values(rows, eta, self.sds(rows))]
 
     def whole(self) -> np.ndarray:
         """Shaped (chain, draw, row) or (chain, draw, row, class). Counts are integers, unless some are NaN."""
         is_response = self.kind == "response"
         trailing = [len(self.classes)] if self.classes and not is_response else []
-        out = room_for(self.predictors, *trailing, dtype=np.int64 if is_response and self.family.discrete else float)
+        dtype = np.int64 if is_response and self.family.discrete else float
+        out = room_for(self.predictors.size, len(self.rows), *trailing, dtype=dtype)
         for rows, values in self:
             out = out.astype(np.result_type(out, values), copy=False)
             out[:, rows] = values
@@ -159,27 +219,43 @@ class Prediction:
 
     def described(self, prob: float) -> np.ndarray:
         """Shaped (row, class, statistic), with one class if the response has none."""
-        columns, width = described_columns(prob), len(self.classes or [None])
+        columns, width = described_columns(prob), self.width
         out = np.empty((len(self.rows), width, len(columns)))
         for rows, values in self:
-            if self.classes and self.kind == "response":
-                values = values[..., None] == np.arange(width)
-            draws_last = np.moveaxis(values, 0, -1).reshape(-1, len(values))
+            draws_last = np.moveaxis(self.by_class(values), 0, -1).reshape(-1, len(values))
             out[rows] = describe(draws_last, prob).reshape(-1, width, len(columns))
         return out
 
-    def intervals(self, prob: float) -> Table:
-        """A row for each row, or for each row and class."""
-        out, columns = self.described(prob), described_columns(prob)
-        table = Table(out.reshape(-1, len(columns)), with_classes(self.rows.index, self.classes), columns)
-        if self.undefined.any():
-            table["undefined"] = self.undefined
-        return marked(table, self.prior_decides().repeat(out.shape[1]))
 
+def intervals(
+    specification: Specification,
+    posterior: Posterior,
+    data: Any,
+    kind: str,
+    groups: GroupChoice,
+    prob: float,
+    rng: np.random.Generator,
+) -> Table:
+    """A row for each row, or for each row and class. Rows that are alike share one prediction."""
+    treatments, with_trials = Treatments(specification.design, groups), kind == "response"
+    read = [*treatments.needed, *trial_columns(specification.design) * with_trials]
+    frame = read_rows(treatments, data, tuple(read))
+    distinct = Distinct.of(len(frame), frame[frame.columns.intersection(read)])
+    where, unused = new_target(treatments, frame.iloc[distinct.rows], with_trials), deepcopy(rng)
+    prediction, columns = Prediction(specification, posterior, where, kind, rng), described_columns(prob)
+    out, width = prediction.described(prob)[distinct.kinds], prediction.width
+    table = Table(out.reshape(-1, len(columns)), crossed(frame.index, class_index(specification, kind)), columns)
+    if prediction.undefined.any():
+        table["undefined"] = prediction.undefined[distinct.kinds]
 
-def with_classes(index: pd.Index, classes: tuple[str, ...] | None) -> pd.Index:
-    """Each label once for each class, which is a new last level."""
-    if not classes:
-        return index.copy()
-    levels = [index.get_level_values(level).repeat(len(classes)) for level in range(index.nlevels)]
-    return pd.MultiIndex.from_arrays([*levels, classes * len(index)], names=[*index.names, CLASS])
+    def draws(at: np.ndarray) -> np.ndarray:
+        # New responses are the same again only if all the rows are drawn again.
+        kinds = distinct.kinds[at // width]
+        rows = np.arange(len(where.rows)) if with_trials else np.unique(kinds)
+        again = Prediction(specification, posterior, where.take(rows), kind, deepcopy(unused))
+        values = again.by_class(again.whole()).reshape(again.predictors.size, -1)
+        chosen = room_for(len(values), len(at), dtype=values.dtype)
+        values.take(np.searchsorted(rows, kinds) * width + at % width, axis=1, out=chosen)
+        return chosen.T.reshape(len(at), *again.predictors.shape)
+
+    return marked(table.drawn_from(draws), prediction.prior_decides()[distinct.kinds].repeat(width))

@@ -45,7 +45,7 @@ def ratios(specification: Specification, posterior: Posterior, prob: float) -> T
     if not baselines:
         raise ValueError("The model has no slopes, so it has no ratios.")
     prefixes = [c.parameter.prefix for c in specification.predictors if c.parameter.is_main]
-    averages = Averages(specification, posterior, None, "known", np.random.default_rng(0))
+    averages = Averages(specification, posterior, np.random.default_rng(0))
 
     def log_ratios(draws: Posterior) -> dict[str, np.ndarray]:
         parameters, found = Parameters(specification, draws), {}
@@ -61,9 +61,9 @@ def ratios(specification: Specification, posterior: Posterior, prob: float) -> T
                 found[" / ".join(labels)] = value.ravel()
         return found
 
-    found = log_ratios(posterior)
+    found, chains = log_ratios(posterior), len(next(iter(posterior.values())))
     with np.errstate(over="ignore"):
-        table = Table.describing(np.exp(list(found.values())), list(found), prob)
+        table = Table.describing(np.exp(list(found.values())).reshape(len(found), chains, -1), list(found), prob)
     table.columns.name = f"{'mean' if ratio == 'rate' and not family.discrete else ratio} ratio"
     return marked(table, prior_decides(specification, posterior, lambda d: np.array(list(log_ratios(d).values()))))
 
@@ -116,5 +116,5 @@ def _step(specification: Specification, term: str, j: int, baseline: int | None)
         return ({name: first[0]}, {name: second[0]}) if len(first) == len(second) == 1 else None
     if block.shape[1] > 1 or values.dtype.kind != "f" or abs(correlation := np.corrcoef(x, values)[0, 1]) < 1 - 1e-12:
         return None
-    averaged = values.to_numpy()[specification.outcome.trials > 0]
-    return {name: averaged + np.sign(correlation) * np.ptp(values) / np.ptp(x)}, {}
+    step = np.sign(correlation) * np.ptp(values) / np.ptp(x)
+    return {name: lambda column: column + step}, {}

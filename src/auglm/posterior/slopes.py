@@ -1,47 +1,99 @@
-"""The slope of the mean response in each row and draw."""
+"""The average slope of a prediction in each of some data columns.
 
-from dataclasses import replace
-from functools import reduce
+The predictors are linear in the design, so its derivative gives theirs exactly. Only the family's function of them is
+differenced, on the scale of the link, where a column's units play no part. That is done once for many columns.
+"""
+
+from collections.abc import Iterable, Iterator
+from itertools import batched
 
 import numpy as np
 
-from auglm.formula import FormulaArrays, Rows
-from auglm.posterior.predict import Prediction, Target
+from auglm.formula import Rows
+from auglm.posterior.grid import Grid
+from auglm.posterior.population import expectation
+from auglm.posterior.predict import Prediction, thinned
 from auglm.posterior.predictors import LinearPredictors
-from auglm.specification.specification import Posterior, Specification
 
 _STEP = 1e-5
+_COLUMNS_AT_ONCE = 8
 
 
-class Slopes(Prediction):
-    """The predictors are linear in the design, so its derivative gives theirs exactly.
+class Slopes:
+    """Averages are shaped (cell, class, draw)."""
 
-    Only the family's mean is differenced, on the scale of the link, where a column's units play no part.
-    """
+    def __init__(self, prediction: Prediction, grid: Grid) -> None:
+        self.prediction, self.grid, self.specification = prediction, grid, prediction.specification
+        self.modelled = [m for m, predictor in enumerate(self.specification.predictors) if not predictor.is_constant]
+        self.average_gradient: np.ndarray | None = None
 
-    def __init__(
-        self, specification: Specification, posterior: Posterior, rows: Rows, derivative: Rows, rng: np.random.Generator
-    ) -> None:
-        super().__init__(specification, posterior, Target(rows), "mean", rng)
-        self.changes = LinearPredictors(specification, posterior, derivative, self.key)
-        # A parameter with no formula keeps its value even in a row of zeros, and that is no change.
-        self.constants = LinearPredictors(specification, posterior, _row_of_zeros(rows), self.key).at(slice(1))
+    def of(self, derivatives: Iterable[tuple[str, Rows]]) -> dict[str, np.ndarray]:
+        """From the design's derivative in each column."""
+        found: dict[str, np.ndarray] = {}
+        even: dict[str, list[np.ndarray]] = {}
 
-    def _mean(self, rows: slice, eta: list[np.ndarray]) -> np.ndarray:
-        changes = [change - constant for change, constant in zip(self.changes.at(rows), self.constants, strict=True)]
-        floors = [0 if self.family.is_bounded else 1] + [1] * (len(eta) - 1)  # a step must not cross a bound at 0
-        speeds = (np.abs(d) / np.maximum(np.abs(e), floor) for d, e, floor in zip(changes, eta, floors, strict=True))
-        step = _STEP / np.maximum(reduce(np.maximum, speeds), 1e-300)
-        moves = [step * change for change in changes]
-        above, below = (self.family.mean(list(map(side, eta, moves, strict=True))) for side in (np.add, np.subtract))
-        return ((above - below).T / (2 * step.T)).T
+        def uneven() -> Iterator[tuple[str, LinearPredictors]]:
+            for name, derivative in derivatives:
+                if self._is_the_same_in_all_rows(derivative):
+                    even[name] = self._changes(derivative.take(slice(1))).at(slice(1))
+                else:
+                    yield name, self._changes(derivative)
 
+        for batch in batched(uneven(), _COLUMNS_AT_ONCE, strict=False):
+            found |= self._go_through_rows(dict(batch))
+        if even and self.average_gradient is None:
+            self._go_through_rows({})
+        for name, change in even.items():
+            assert self.average_gradient is not None
+            found[name] = sum(part * change[m][:, 0] for m, part in zip(self.modelled, self.average_gradient, strict=True))
+        return found
 
-def _row_of_zeros(rows: Rows) -> Rows:
-    def zeros(one: FormulaArrays) -> FormulaArrays:
-        groups = tuple(replace(term, Z=0 * term.Z) for term in one.groups)
-        penalised = tuple(replace(part, X=0 * part.X) for part in one.penalised)
-        return replace(one, X=0 * one.X, offset=0 * one.offset, groups=groups, penalised=penalised)
+    def _changes(self, derivative: Rows, draws: int | None = None) -> LinearPredictors:
+        one = self.prediction
+        return LinearPredictors(self.specification, thinned(one.posterior, draws), derivative, one.key, one.where.averaged)
 
-    first = rows.take(slice(1))
-    return replace(first, mean=zeros(first.mean), others={name: zeros(one) for name, one in first.others.items()})
+    def _is_the_same_in_all_rows(self, derivative: Rows) -> bool:
+        changes = self._changes(derivative, draws=1)
+        moves_sd = any(sd.any() for sd in changes.sds(slice(None)).values())
+        return not moves_sd and all((change == change[:, :1]).all() for change in changes.at(slice(None)))
+
+    def _go_through_rows(self, changes: dict[str, LinearPredictors]) -> dict[str, np.ndarray]:
+        prediction, grid, count = self.prediction, self.grid, len(self.modelled)
+        totals = grid.zeros(count + len(changes), prediction.width, prediction.predictors.size)
+        for rows, eta in prediction.predictors:
+            sds, loadings = prediction.sds(rows), prediction.predictors.loadings(rows)
+            gradient = prediction.within_bounds(rows, eta, lambda eta: self._gradient(rows, eta, sds))  # noqa: B023
+            for j in range(count):
+                grid.add(totals[j], rows, gradient[..., j])
+            for total, change in zip(totals[count:], changes.values(), strict=True):
+                of_eta, of_loadings = change.at(rows), change.loadings(rows)
+                moves = [of_eta[m] for m in self.modelled]
+                for m, sd in sds.items():
+                    product = sum(a * b for a, b in zip(loadings[m], of_loadings[m], strict=True))
+                    moves.append(product / np.maximum(sd, 1e-300))
+                for j, move in enumerate(moves):
+                    grid.add(total, rows, gradient[..., j] * move[..., None])
+        self.average_gradient = totals[:count]
+        prediction.warn_of_bounds()
+        return dict(zip(changes, totals[count:], strict=True))
+
+    def _gradient(self, rows: slice, eta: list[np.ndarray], sds: dict[int, np.ndarray]) -> np.ndarray:
+        """In each modelled predictor and then in each of `sds`, shaped (draw, row, class, that)."""
+
+        def at_node(eta: list[np.ndarray], z: dict[int, float]) -> np.ndarray:
+            partials = {m: self._partial(rows, eta, m) for m in self.modelled}
+            parts = [*partials.values(), *(partials[m] * z[m] for m in z)]
+            return np.stack(parts, axis=-1) if parts[1:] else parts[0][..., None]
+
+        return expectation(at_node, eta, sds)
+
+    def _partial(self, rows: slice, eta: list[np.ndarray], m: int) -> np.ndarray:
+        if m == 0 and self.specification.family.is_bounded:
+            step = _STEP * np.abs(eta[0])  # it must not cross a bound at 0
+        else:
+            step = np.full((1, 1), _STEP * max(eta[m].max(), -eta[m].min(), self.specification.predictors[m].size))
+        above, below = (
+            np.atleast_3d(self.prediction.pointwise(rows, [*eta[:m], moved, *eta[m + 1 :]]))
+            for moved in (eta[m] + step, eta[m] - step)
+        )
+        return (above - below) * (0.5 / step[..., None])

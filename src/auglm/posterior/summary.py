@@ -1,6 +1,6 @@
 """Tables about parameters: the summary and hypotheses."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
@@ -15,18 +15,16 @@ from auglm.specification.specification import Posterior
 
 def summarise(parameters: Parameters, names: Names, group_effects: bool, prob: float) -> Table:
     columns = [*described_columns(prob), *Convergence._fields]
+    names = names if isinstance(names, str | Mapping) or not np.iterable(names) else list(names)
     labels: list[str] = []
     rows = []
     for block in parameters.blocks(names, group_effects):
         labels += block.labels
         rows.append(np.column_stack([describe(block.draws, prob), *convergence(block.draws)]))
-    table, edf = (
-        Table(np.vstack(rows), labels, columns),
-        degrees_of_freedom(parameters.specification, parameters.posterior),
-    )
-    if edf.keys() & labels:
+    table = Table(np.vstack(rows), labels, columns)
+    if (edf := degrees_of_freedom(parameters.specification, parameters.posterior)).keys() & labels:
         table["edf"] = [edf.get(label, np.nan) for label in labels]
-    return table
+    return table.drawn_from(lambda at: np.concatenate([b.draws for b in parameters.blocks(names, group_effects)])[at])
 
 
 def weigh_claims(parameters: Parameters, claims: str | Sequence[str], prob: float) -> Table:
@@ -45,4 +43,5 @@ def weigh_claims(parameters: Parameters, claims: str | Sequence[str], prob: floa
         return np.array([(holds if contrast is None else contrast).ravel() for holds, contrast in pairs], float)
 
     table = Table(rows, listed, ["probability", "odds", "estimate", *interval_columns(prob)])
+    table.drawn_from(lambda at: weighed(parameters.posterior).reshape(-1, *parameters.shape)[at])
     return marked(table, prior_decides(parameters.specification, parameters.posterior, weighed))

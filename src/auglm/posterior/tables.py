@@ -1,6 +1,10 @@
 """Tables of estimates and intervals, and how they are printed."""
 
+from collections.abc import Callable
+from dataclasses import dataclass
+from itertools import combinations
 from numbers import Real
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -10,6 +14,15 @@ NO_MATHJAX = "tex2jax_ignore mathjax_ignore"
 
 _MOST_ROWS = 60
 _FORMATS = {"ess_bulk": ".0f", "ess_tail": ".0f", "ess_per_second": ",.0f", "r_hat": ".3f", "probability": ".4f"}
+_FORMATS |= dict.fromkeys(["elpd", "se", "elpd_diff", "dse", "p"], ".2f") | {"weight": ".3f", "p_worse": ".3f"}
+_FORMATS |= {"prior": ".3f", "likelihood": ".3f", "edf": ".1f"}
+_ESTIMATES = ("mean", "sd", "median", "estimate")
+_CELLS_AT_ONCE = 2**18
+_IN_LATEX = str.maketrans(
+    {character: f"\\{character}" for character in "&%$#_{}"}
+    | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "[": "{[}", "]": "{]}"}
+    | {"|": r"\textbar{}", "<": r"\textless{}", ">": r"\textgreater{}"}
+)
 
 
 def tails(prob: float) -> tuple[float, float]:
@@ -49,39 +62,153 @@ def describe(draws: np.ndarray, prob: float) -> np.ndarray:
     return np.column_stack([mean, sd, quantiles])
 
 
+def crossed(*indexes: pd.Index | None) -> pd.Index:
+    """Every combination of the labels of those that are given, the last varying fastest."""
+    given = [index for index in indexes if index is not None]
+    if len(given) == 1:
+        return given[0].copy()
+    places = np.indices([len(index) for index in given]).reshape(len(given), -1)
+    levels = [index.get_level_values(j)[at] for index, at in zip(given, places, strict=True) for j in range(index.nlevels)]
+    return pd.MultiIndex.from_arrays(levels)
+
+
+def draws_frame(values: np.ndarray, columns: Any) -> pd.DataFrame:
+    """From values shaped (chain, draw, column), which it does not copy."""
+    shape = values.shape[:2]
+    levels, codes = list(map(pd.RangeIndex, shape)), np.indices(shape).reshape(2, -1)
+    index = pd.MultiIndex(levels, codes, names=["chain", "draw"], verify_integrity=False)
+    return pd.DataFrame(values.reshape(len(index), -1), index, columns, copy=False)
+
+
+@dataclass(frozen=True, eq=False)
+class _Source:
+    estimates: pd.DataFrame
+    """As they were first given."""
+    draws: Callable[[np.ndarray], np.ndarray]
+    """From the positions of some rows to a new array of their draws, shaped (row, chain, draw)."""
+
+    def __reduce__(self) -> tuple:
+        """A pickled table holds only what it shows."""
+        return type(None), ()
+
+
 class Table(pd.DataFrame):
     """A DataFrame that prints each estimate to the digits that its interval warrants. The values are not rounded."""
 
-    @classmethod
-    def describing(cls, draws: np.ndarray, index: object, prob: float) -> Table:
-        return cls(describe(draws, prob), index, described_columns(prob))
+    _metadata = ["_source"]
+    _source: _Source | None = None
 
-    def _texts(self) -> pd.DataFrame:
+    @property
+    def _constructor(self) -> type[Table]:
+        return Table
+
+    @classmethod
+    def describing(cls, draws: np.ndarray, index: Any, prob: float, differences: bool = False) -> Table:
+        """From draws shaped (row, chain, draw). A table of `differences` has the probability that each is above 0."""
+        parts = np.array_split(draws, min(len(draws), 1 + draws.size // _CELLS_AT_ONCE))
+        table = cls(np.vstack([describe(part, prob) for part in parts]), index, described_columns(prob))
+        if differences:
+            with np.errstate(invalid="ignore"):
+                table["probability"] = (draws > 0).sum(axis=(1, 2)) / (~np.isnan(draws)).sum(axis=(1, 2))
+        return table.drawn_from(draws.__getitem__)
+
+    def drawn_from(self, draws: Callable[[np.ndarray], np.ndarray]) -> Self:
+        """Say where the draws of any of its rows are to be had."""
+        self._source = _Source(pd.DataFrame(self).filter(_ESTIMATES), draws)
+        return self
+
+    @property
+    def draws(self) -> pd.DataFrame:
+        """The draws behind the table, indexed by (chain, draw), with a column for each of its rows."""
+        if (source := self._source) is not None:
+            first, shared = source.estimates, source.estimates.columns.intersection(self.columns)
+            if (at := _positions(first, self, shared)) is not None:
+                return draws_frame(np.moveaxis(source.draws(at), 0, 2), self.index)
+        raise AttributeError("This table has no draws. Take .draws from a table of estimates before changing it.")
+
+    def round(self, *arguments: Any, **options: Any) -> pd.DataFrame:
+        """A plain DataFrame, which shows the digits that were asked for."""
+        return pd.DataFrame(self).round(*arguments, **options)
+
+    def to_latex(self, *arguments: Any, **options: Any) -> Any:
+        """Rounded as it prints and with its labels escaped, unless `float_format` or `formatters` is given."""
+        if "float_format" in options or "formatters" in options or not self._has_formats:
+            return pd.DataFrame(self).to_latex(*arguments, **options)
+        texts = self._texts(self)
+        if options.pop("escape", True):
+            texts = texts.map(_in_latex).rename(index=_in_latex, columns=_in_latex)
+            texts = texts.rename_axis(index=_in_latex, columns=_in_latex)
+        columns = "l" * self.index.nlevels * options.get("index", True) + "r" * len(options.get("columns", self.columns))
+        if "columns" in options:
+            options["columns"] = list(map(_in_latex, options["columns"]))
+        return texts.to_latex(*arguments, **{"column_format": columns, "multirow": False, "escape": False} | options)
+
+    @property
+    def _has_formats(self) -> bool:
+        """False once it has been reshaped into something else."""
+        return any(name in _FORMATS or name == "sd" or _is_quantile(name) for name in map(str, self.columns))
+
+    def _ends(self) -> pd.DataFrame:
         """Only the rows that are shown, and one more for pandas to put its dots in."""
-        shown = self if len(self) <= _MOST_ROWS else self.iloc[np.r_[: _MOST_ROWS // 2 + 1, -_MOST_ROWS // 2 : 0]]
+        return self if len(self) <= _MOST_ROWS else self.iloc[np.r_[: _MOST_ROWS // 2 + 1, -_MOST_ROWS // 2 : 0]]
+
+    @staticmethod
+    def _texts(shown: pd.DataFrame) -> pd.DataFrame:
         columns = [(str(name), values.to_numpy()) for name, values in shown.items()]
-        ends = {name: x for name, x in columns if name[:1] == "q" and name[1:2].isdigit() and x.dtype.kind == "f"}
+        ends = {name: x for name, x in columns if _is_quantile(name) and x.dtype.kind == "f"}
         with np.errstate(all="ignore"):
-            widths = np.ptp(list(ends.values()), axis=0) if ends else np.zeros(len(shown))
+            sds = next((x for name, x in columns if name == "sd" and x.dtype.kind == "f"), np.zeros(len(shown)))
+            widths = np.ptp(list(ends.values()), axis=0) if len(ends) > 1 else 4 * sds
         texts = np.empty(shown.shape, object)
         for j, (name, values) in enumerate(columns):
             if values.dtype.kind != "f":
                 texts[:, j] = list(map(str, values))
-            elif name in ("mean", "sd", "median", "estimate", *ends):
+            elif name in (*_ESTIMATES, *ends):
                 texts[:, j] = list(map(rounded, values, widths, strict=True))
-            elif name == "edf":  # only the sd of a smooth has one
-                texts[:, j] = ["" if np.isnan(value) else f"{value:.1f}" for value in values]
+            elif name in ("probability", "edf"):  # only some rows have one
+                texts[:, j] = ["" if np.isnan(value) else format(value, _FORMATS[name]) for value in values]
             else:
                 texts[:, j] = [format(value, _FORMATS.get(name, ".4g")) for value in values]
         return pd.DataFrame(texts, shown.index, shown.columns)
 
     def __repr__(self) -> str:
+        if not self._has_formats:
+            return repr(pd.DataFrame(self))
         more = f"\n\n[{len(self):,} rows]" if len(self) > _MOST_ROWS else ""
-        return self._texts().to_string(max_rows=_MOST_ROWS) + more
+        return self._texts(self._ends()).to_string(max_rows=_MOST_ROWS) + more
 
     def _repr_html_(self) -> str:
+        if not self._has_formats:
+            return pd.DataFrame(self)._repr_html_()
         more = f"<p>{len(self):,} rows</p>" if len(self) > _MOST_ROWS else ""
-        return self._texts().to_html(max_rows=_MOST_ROWS, classes=NO_MATHJAX, border=0) + more
+        return self._texts(self._ends()).to_html(max_rows=_MOST_ROWS, classes=NO_MATHJAX, border=0) + more
+
+
+def _is_quantile(name: str) -> bool:
+    return name[:1] == "q" and name[1:2].isdigit()
+
+
+def _in_latex(label: object) -> str | None:
+    return None if label is None else str(label).translate(_IN_LATEX)
+
+
+def _positions(first: pd.DataFrame, now: pd.DataFrame, columns: pd.Index) -> np.ndarray | None:
+    """Where each row of `now` was in `first`; None unless it has kept its estimates and what is left of its label."""
+    levels = [list(range(first.index.nlevels))]
+    if first.index.nlevels > now.index.nlevels:  # as after .loc["difference"]
+        levels = [list(kept) for kept in combinations(levels[0], now.index.nlevels)]
+    for kept in levels:
+        before, after = (
+            pd.MultiIndex.from_arrays([*map(table.index.get_level_values, own), *(table[name] for name in columns)])
+            for table, own in ((first, kept), (now, range(now.index.nlevels)))
+        )
+        if before.equals(after):
+            return np.arange(len(after))
+        if before.nlevels == after.nlevels and (before.is_unique or len(columns)):
+            once = np.flatnonzero(~before.duplicated())
+            if ((at := before[once].get_indexer(after)) >= 0).all():
+                return once[at]
+    return None
 
 
 def rounded(value: float, width: float) -> str:
