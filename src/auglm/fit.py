@@ -14,9 +14,9 @@ from auglm.posterior import checks, pointwise
 from auglm.posterior.averages import Averages
 from auglm.posterior.claims import evaluate
 from auglm.posterior.coefficients import level_coefficients
-from auglm.posterior.groups import GroupChoice, Treatments
 from auglm.posterior.curves import fitted_curves
 from auglm.posterior.estimability import PRIOR_DECIDES, warn_of_prior
+from auglm.posterior.groups import GroupChoice, Treatments
 from auglm.posterior.parameters import Names, Parameters
 from auglm.posterior.predict import Prediction, intervals, new_target, read_rows, target, thinned
 from auglm.posterior.predictors import LinearPredictors
@@ -189,7 +189,9 @@ class Fit[M: Specified]:
         posterior = thinned(self._run.posterior, draws)
         return intervals(self._specification, posterior, data, kind, groups, prob, generator(random_seed))
 
-    def _prediction(self, data: Any, kind: str, groups: GroupChoice, draws: int | None, random_seed: Seed) -> Prediction:
+    def _prediction(
+        self, data: Any, kind: str, groups: GroupChoice, draws: int | None, random_seed: Seed
+    ) -> Prediction:
         where = target(self._specification, data, groups, with_trials=kind == "response")
         return Prediction(self._specification, thinned(self._run.posterior, draws), where, kind, generator(random_seed))
 
@@ -310,7 +312,9 @@ class Fit[M: Specified]:
 
     def r2(self, *, prob: float = 0.95) -> pd.DataFrame:
         """Bayesian R²: the variance of the fitted means, as a share of that plus the model's residual variance."""
-        return Table.describing(checks.r2(self._specification, self._run.posterior).reshape(1, *self._parameters.shape), ["R2"], prob)
+        return Table.describing(
+            checks.r2(self._specification, self._run.posterior).reshape(1, *self._parameters.shape), ["R2"], prob
+        )
 
     def check_dispersion(self, *, draws: int | None = 250, random_seed: Seed = None) -> checks.Dispersion:
         """Whether the data vary more or less than data simulated from `draws` of each chain.

@@ -166,6 +166,18 @@ class Model:
         groups = prior_groups(self._specification, draws, generator(random_seed))
         return xr.DataTree.from_dict(groups | {"observed_data": observed_group(self._specification)})
 
+    def plot_check(
+        self,
+        *,
+        prob: float = 0.95,
+        random_seed: Seed = 0,
+        ax: "Axes | None" = None,
+    ) -> "Axes":
+        """The response beside data sets simulated from the prior. The arguments are those of `Fit.plot_check`."""
+        from auglm.plots.checks import plot_check
+
+        return plot_check(self._specification, None, prob, generator(random_seed), ax)
+
     def compare_samplers(
         self, samplers: Samplers = ("gibbs", "nuts"), *, max_seconds: float = 60, **options: Any
     ) -> SamplerComparison[Self]:
@@ -204,12 +216,12 @@ class Model:
         executor
             Any `concurrent.futures.Executor`; each fold is one task on it.
         sampler, options
-            As for `fit()`. The same `random_seed` gives the same folds for any model of the same rows.
+            As for `fit()`. Any models of the same rows have the same folds, given the same `random_seed` or none.
         """
         from auglm.kfold import cross_validate
 
         settings = Settings.of(options | {"executor": executor})
-        return cross_validate(self._specification, k, groups, sampler, settings)
+        return cross_validate(self._specification, k, groups, sampler, settings, options.get("random_seed") is not None)
 
     def graph(self) -> "Axes":
         """Draw the model as a directed graph, its nodes known or unknown and stochastic or deterministic."""

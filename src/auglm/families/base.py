@@ -93,6 +93,11 @@ class Family:
 
     # The response
 
+    @property
+    def mean_is_probability(self) -> bool:
+        """Whether `mean` is the probability of success, or of each class."""
+        return self.discrete and self.links[0].support == "unit"
+
     def observe(self, response: Response, index: pd.Index) -> Outcome:
         """Check that the response is one that this family can produce."""
         self.refuse_trials(response)

@@ -8,7 +8,7 @@ import pandas as pd
 
 from auglm.formula.arrays import FormulaArrays, Rows
 from auglm.formula.build import Design, Groups, _rows
-from auglm.formula.columns import InputFrame
+from auglm.formula.columns import ColumnValues, InputFrame
 from auglm.formula.derivatives import Derivative
 from auglm.formula.factors import FACTOR_FUNCTIONS, level_text
 from auglm.formula.response import trial_summands
@@ -23,6 +23,25 @@ def trial_columns(design: Design) -> tuple[str, ...]:
 def columns_by_term(design: Design) -> dict[str, tuple[str, ...]]:
     """The data columns of each fixed term of the main formula."""
     return {term_label(term): design._names(term) for term in design._formulas[None].fixed.terms.terms}
+
+
+def training_column(design: Design, name: str) -> ColumnValues:
+    """Unlike `design.frame`, a factor here still knows if its labels were numbers."""
+    return design._columns[name]
+
+
+def columns_by_factor(design: Design) -> dict[str, tuple[str, ...]]:
+    """The data columns that label the levels of each group term."""
+    layouts = (layout for formula in design._formulas.values() for layout in formula.groups)
+    return {layout.name: design._names(layout.grouping.factor) for layout in layouts}
+
+
+def acts_alone(design: Design, name: str) -> bool:
+    """Whether the column is only in fixed terms that have no other, so that changing it moves all rows alike."""
+    sides, uses = [formula.right for formula in design._formulas.values()], design.uses
+    terms = [term for side in sides for term in (*side.fixed.terms, *zip(side.penalised, strict=True))]
+    alone = all(columns == (name,) for columns in map(design._names, terms) if name in columns)
+    return alone and name not in uses.offsets + uses.slopes + uses.groups + uses.response
 
 
 def _factors_of(design: Design, name: str) -> list[Node]:

@@ -57,7 +57,7 @@ def plot_check(
         return ax
     # With unequal trials, the frequencies of successes would mostly show those of the trials.
     binary, unequal = outcome.y.max() <= 1 == outcome.trials.max(), np.ptp(outcome.trials[outcome.trials > 0]) > 0
-    if (binary or unequal) and specification.family.is_binary and source == "posterior":
+    if (binary or unequal) and specification.family.mean_is_probability and source == "posterior":
         _calibration(ax, outcome.y, simulated, prob)
         success = f"{name} = {outcome.classes[1] if outcome.classes else 1}" if binary else f"success in {name}"
         share = f"share of {'rows' if binary else 'trials'} with {success}"

@@ -36,7 +36,7 @@ def _quantity(specification: Specification, kind: str) -> str:
         return f"probability of each class of {name}"
     if specification.family.has_trials and specification.design.response.trials is not None:
         return f"share of successes in {name}"
-    is_probability = kind == "mean" and specification.family.is_binary
+    is_probability = kind == "mean" and specification.family.mean_is_probability
     return f"P({name} = {classes[1] if classes else 1})" if is_probability else name
 
 
@@ -107,7 +107,7 @@ def _scatter(
     x = fitted.positions[rows] + dodge + jitter * np.random.default_rng(k).uniform(-1, 1, len(rows))
     y = np.full(len(rows), 1.05 + 0.04 * k) if classes else (outcome.y * curve.to_exposure)[rows] / outcome.trials[rows]
     alpha = float(np.clip(8 / np.sqrt(len(outcome.y) / step), 0.15, 0.6))
-    if classes or (specification.family.is_binary and outcome.trials.max() == 1):
+    if classes or (specification.family.mean_is_probability and outcome.trials.max() == 1):
         ax.plot(x, y, "|", color=shade, alpha=alpha, markersize=8)
     else:
         ax.plot(x, y, "o", color=shade, alpha=alpha, markersize=4, markeredgewidth=0)

@@ -15,7 +15,7 @@ from auglm.posterior.estimability import marked, prior_decides
 from auglm.posterior.grid import Grid, labels_of
 from auglm.posterior.groups import GroupChoice, Treatments, with_values
 from auglm.posterior.limits import with_progress
-from auglm.posterior.predict import Prediction, Target, class_index, new_target, thinned
+from auglm.posterior.predict import Prediction, Target, class_index, new_target
 from auglm.posterior.predictors import LinearPredictors
 from auglm.posterior.slopes import Slopes
 from auglm.posterior.tables import Table, crossed, tails
@@ -108,7 +108,9 @@ class Averages:
             for rows, eta in prediction.predictors:
                 sds = prediction.sds(rows)
                 for j, total in enumerate(totals):
-                    moved = [values + shift[:, j % shift.shape[1], None] for values, shift in zip(eta, shifts, strict=True)]
+                    moved = [
+                        values + shift[:, j % shift.shape[1], None] for values, shift in zip(eta, shifts, strict=True)
+                    ]
                     grid.add(total, rows, prediction.values(rows, moved, sds))
             prediction.warn_of_bounds()
         return totals
@@ -122,7 +124,9 @@ class Averages:
             return None
         one_row = with_values(grid.frame.iloc[[0] * len(levels)], {name: list(levels)})
         where = self._target(one_row)
-        eta = LinearPredictors(self.specification, first.posterior, where.rows, first.key, where.averaged).at(slice(None))
+        eta = LinearPredictors(self.specification, first.posterior, where.rows, first.key, where.averaged).at(
+            slice(None)
+        )
         return [np.asfortranarray(values - values[:, :1]) for values in eta]
 
     def slopes(self, draws: Posterior, names: Sequence[str]) -> dict[str, np.ndarray]:
@@ -235,7 +239,9 @@ class Averages:
         """A factor's levels or a number's few values, and their labels as the data had them."""
         require_predictor(self.specification, name)
         if name not in self.treatments.needed:
-            raise ValueError(f"With these groups=, the prediction does not read {name!r}. Use groups={{{name!r}: 'known'}}.")
+            raise ValueError(
+                f"With these groups=, the prediction does not read {name!r}. Use groups={{{name!r}: 'known'}}."
+            )
         seen, levels = labels_of(training_column(self.design, name))[1], self._levels(name)[0]
         if not levels and len(seen) > _MOST_VALUES:
             raise ValueError(f"{name!r} is a number with {len(seen):,} values, not a factor. {_use_contrast(name)}")

@@ -1,5 +1,6 @@
 """How well a model describes its own rows: Bayesian R², and a predictive check of dispersion."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -8,6 +9,8 @@ from auglm.families.base import Family, Predictors
 from auglm.posterior.predict import Prediction
 from auglm.posterior.predictors import LinearPredictors
 from auglm.specification.specification import Posterior, Specification
+
+type Statistic = str | Callable[[np.ndarray], float]
 
 _RARE = 0.025
 _SAMPLED_TRIALS = 1000

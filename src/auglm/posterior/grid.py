@@ -47,7 +47,9 @@ class Columns:
         present = design.frame.columns if table is None else table.keys
         for name in named:
             if name not in present:
-                raise unknown("column", name, present, "A fit keeps only the model's columns: pass data=." * (not table))
+                raise unknown(
+                    "column", name, present, "A fit keeps only the model's columns: pass data=." * (not table)
+                )
         names = [name for name in dict.fromkeys([*used, *named]) if name in present]
         if table is None:
             self.values, index = {name: training_column(design, name) for name in names}, design.frame.index
@@ -73,7 +75,9 @@ class Columns:
         if isinstance(values := self.values[name], Factor):
             raise ValueError(f"The weights {name!r} must be numbers, not labels such as {listing(values.levels, 3)}.")
         if (negative := values < 0).any():
-            raise ValueError(f"The weights {name!r} are negative in {offending_rows(negative, self.frame.index, values)}.")
+            raise ValueError(
+                f"The weights {name!r} are negative in {offending_rows(negative, self.frame.index, values)}."
+            )
         return values.astype(float)
 
 

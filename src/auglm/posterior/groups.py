@@ -32,7 +32,9 @@ class Treatments:
         for factor, columns in self.columns.items():
             inherited = {given.get(column, "known") for column in columns} - {"known"}
             if factor not in given and len(inherited) > 1:
-                raise ValueError(f"groups treats the columns of {factor!r} in different ways. Give it a key of its own.")
+                raise ValueError(
+                    f"groups treats the columns of {factor!r} in different ways. Give it a key of its own."
+                )
             self.by_factor[factor] = given.get(factor) or next(iter(inherited), "known")
 
     def factors(self, *treatments: str) -> frozenset[str]:

@@ -21,7 +21,12 @@ class Scored(NamedTuple):
     def of(cls, specification: Specification) -> Scored:
         design, family = specification.design, specification.family
         predictors = design.frame.drop(columns=list(design.uses.response))
-        return cls(predictors, specification.outcome, family.discrete, family.has_trials or family.is_binary or bool(specification.classes))
+        return cls(
+            predictors,
+            specification.outcome,
+            family.discrete,
+            family.mean_is_probability,
+        )
 
 
 def by_label(first: pd.Index, second: pd.Index) -> np.ndarray | None:

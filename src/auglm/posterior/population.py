@@ -47,7 +47,10 @@ def expectation(integrand: Integrand, eta: list[np.ndarray], sds: Mapping[int, n
     bounds, out = 2 ** np.ceil(np.log2(np.clip(largest, 0.5, 64))), None
     for bound in np.unique(bounds):
         chosen = np.flatnonzero(bounds == bound)
-        centres, scales = [values[chosen] for values in eta], {m: sd[chosen] for m, sd in sds.items()}
+        centres, scales = (
+            [values[chosen] if len(values) > 1 else values for values in eta],
+            {m: sd[chosen] for m, sd in sds.items()},
+        )
         total: np.ndarray = np.zeros(())
         for node, weight in zip(*_nodes(len(sds), bound), strict=True):
             z = dict(zip(sds, node, strict=True))

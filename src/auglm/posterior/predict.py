@@ -93,11 +93,22 @@ def outside_bounds(family: Family, eta: np.ndarray) -> np.ndarray | None:
     return outside if outside.any() else None
 
 
+def _mean_is_the_predictor(family: Family) -> bool:
+    is_plain = getattr(family.mean, "__func__", None) is Family.mean
+    return is_plain and isinstance(family.link, Identity) and not family.is_bounded
+
+
 def class_index(specification: Specification, kind: str) -> pd.Index | None:
     """The classes, if this kind of prediction is described for each."""
     classes = specification.classes
-    is_one_line = kind == "linear" and specification.family.linear([np.zeros(1)] * len(specification.predictors)).ndim == 1
-    return pd.Index(classes, name=CLASS) if classes and kind in ("linear", "mean", "response") and not is_one_line else None
+    is_one_line = (
+        kind == "linear" and specification.family.linear([np.zeros(1)] * len(specification.predictors)).ndim == 1
+    )
+    return (
+        pd.Index(classes, name=CLASS)
+        if classes and kind in ("linear", "mean", "response") and not is_one_line
+        else None
+    )
 
 
 class Prediction:
@@ -123,7 +134,7 @@ class Prediction:
         self.predictors = LinearPredictors(specification, posterior, where.rows, self.key, where.averaged)
         self.undefined = np.zeros(len(where.rows))
         """The share of each row's draws that lie outside the link's range."""
-        self.is_linear = kind == "linear" or (kind == "mean" and self.family.mean_is_linear)
+        self.is_linear = kind == "linear" or (kind == "mean" and _mean_is_the_predictor(self.family))
         if kind == "mean" and where.averaged and self.family.is_bounded and not isinstance(self.family.link, Identity):
             raise ValueError(
                 f"Under the {self.family.link.name} link, the mean has no finite average over a normal population of "
@@ -194,8 +205,7 @@ class Prediction:
         found = np.zeros(len(self.rows), bool)
         if pair := equally_likely(self.specification, self.posterior):
             before, after = (
-                Prediction(self.specification, draws, self.where, self.kind, np.random.default_rng(0))
-                for draws in pair
+                Prediction(self.specification, draws, self.where, self.kind, np.random.default_rng(0)) for draws in pair
             )
             for rows, eta in before.predictors:
                 for a, b in zip(before._law(rows, eta), after._law(rows, after.predictors.at(rows)), strict=True):

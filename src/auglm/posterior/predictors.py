@@ -21,7 +21,12 @@ class LinearPredictors:
     """The family's predictors on some rows. Any group that the fit has not seen is drawn from its population."""
 
     def __init__(
-        self, specification: Specification, posterior: Posterior, rows: Rows, key: int = 0, averaged: Collection[str] = ()
+        self,
+        specification: Specification,
+        posterior: Posterior,
+        rows: Rows,
+        key: int = 0,
+        averaged: Collection[str] = (),
     ) -> None:
         """`key` settles the effects of unseen groups: a label gets the same ones wherever it occurs.
 

@@ -45,12 +45,16 @@ class Slopes:
             self._go_through_rows({})
         for name, change in even.items():
             assert self.average_gradient is not None
-            found[name] = sum(part * change[m][:, 0] for m, part in zip(self.modelled, self.average_gradient, strict=True))
+            found[name] = sum(
+                part * change[m][:, 0] for m, part in zip(self.modelled, self.average_gradient, strict=True)
+            )
         return found
 
     def _changes(self, derivative: Rows, draws: int | None = None) -> LinearPredictors:
         one = self.prediction
-        return LinearPredictors(self.specification, thinned(one.posterior, draws), derivative, one.key, one.where.averaged)
+        return LinearPredictors(
+            self.specification, thinned(one.posterior, draws), derivative, one.key, one.where.averaged
+        )
 
     def _is_the_same_in_all_rows(self, derivative: Rows) -> bool:
         changes = self._changes(derivative, draws=1)

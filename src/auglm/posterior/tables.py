@@ -68,7 +68,9 @@ def crossed(*indexes: pd.Index | None) -> pd.Index:
     if len(given) == 1:
         return given[0].copy()
     places = np.indices([len(index) for index in given]).reshape(len(given), -1)
-    levels = [index.get_level_values(j)[at] for index, at in zip(given, places, strict=True) for j in range(index.nlevels)]
+    levels = [
+        index.get_level_values(j)[at] for index, at in zip(given, places, strict=True) for j in range(index.nlevels)
+    ]
     return pd.MultiIndex.from_arrays(levels)
 
 
@@ -138,7 +140,9 @@ class Table(pd.DataFrame):
         if options.pop("escape", True):
             texts = texts.map(_in_latex).rename(index=_in_latex, columns=_in_latex)
             texts = texts.rename_axis(index=_in_latex, columns=_in_latex)
-        columns = "l" * self.index.nlevels * options.get("index", True) + "r" * len(options.get("columns", self.columns))
+        columns = "l" * self.index.nlevels * options.get("index", True) + "r" * len(
+            options.get("columns", self.columns)
+        )
         if "columns" in options:
             options["columns"] = list(map(_in_latex, options["columns"]))
         return texts.to_latex(*arguments, **{"column_format": columns, "multirow": False, "escape": False} | options)

@@ -157,6 +157,19 @@ class Term(ABC):
     def contribution(self, design: FormulaArrays, draws: Posterior, size: int, key: int) -> Contribution | None:
         """Each of `draws` has `size` of them on its first axis. `key` seeds whatever new rows need drawn."""
 
+    @property
+    def factor(self) -> str | None:
+        """The name of its grouping factor among `design.groups`, if it has one."""
+        return None
+
+    def population(self, draws: Posterior, size: int) -> tuple[np.ndarray, np.ndarray]:
+        """With a `factor`: the mean of a new level's effects, and a square root of their covariance in each draw."""
+        raise ValueError(f"The effects of {self.factor} have no population to average over.")
+
+    def log_prior(self, draws: Posterior) -> np.ndarray | float:
+        """In each draw, the log-density less its constant of its top-level priors, which rest on no other parameter."""
+        raise ValueError(f"The density of the prior on {self.variables[0].name} is not known.")
+
     @abstractmethod
     def draw_prior(self, size: int, rng: np.random.Generator) -> Posterior:
         """Its variables, with `size` independent draws on the first axis."""

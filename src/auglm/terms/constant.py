@@ -13,6 +13,7 @@ from auglm.priors.keys import PriorKeys
 from auglm.priors.prior import Prior
 from auglm.terms.base import Contribution, Posterior, PymcBuilder, Term, Variable
 from auglm.terms.gaussian import DenseGaussian
+from auglm.terms.log_priors import log_prior_of
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,6 +61,9 @@ class ConstantParameter(Term):
         with np.errstate(divide="ignore"):
             eta = self.parameter.link.forward(draws[self.parameter.name])[None]
         return lambda rows: eta
+
+    def log_prior(self, draws: Posterior) -> np.ndarray:
+        return log_prior_of(self.prior, draws[self.parameter.name] ** self.power)
 
     def draw_prior(self, size: int, rng: np.random.Generator) -> Posterior:
         return {self.parameter.name: self.prior.draw(rng, (size,)) ** (1 / self.power)}

@@ -16,6 +16,7 @@ from auglm.terms.base import Contribution, Posterior, PymcBuilder, Term, Variabl
 from auglm.terms.coefficient_priors import CoefficientPrior
 from auglm.terms.conflict import Estimate
 from auglm.terms.gaussian import DenseGaussian
+from auglm.terms.log_priors import log_prior_of
 from auglm.terms.span import Span
 
 _MOST_NODES, _MOST_LAWS = 4, 8
@@ -95,7 +96,18 @@ class FixedEffects(Term):
 
     def contribution(self, design: FormulaArrays, draws: Posterior, size: int, key: int) -> Contribution:
         beta = np.ascontiguousarray(draws.get(self.name, np.empty((size, 0))).T)
-        return lambda rows: design.X[rows] @ beta
+        X, varies = design.X, np.ptp(design.X, axis=0) > 0
+        if 2 * varies.sum() < len(varies) - 1:  # as in a derivative, or with a factor set to one level
+            beta = np.vstack([beta[varies], X[0, ~varies] @ beta[~varies]])
+            X = np.column_stack([X[:, varies], np.ones(len(X))])
+        return lambda rows: X[rows] @ beta
+
+    def log_prior(self, draws: Posterior) -> np.ndarray | float:
+        if not self.fitted.columns:
+            return 0.0
+        beta, prior = draws[self.name], self.prior
+        gaussian = -((beta @ prior.root.T - prior.shift) ** 2).sum(axis=1) / 2
+        return gaussian + sum(log_prior_of(other, beta[:, columns]) for columns, other in prior.others)
 
     def draw_prior(self, size: int, rng: np.random.Generator) -> Posterior:
         """The others first, and then the Gaussian ones given those."""

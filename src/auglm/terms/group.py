@@ -19,6 +19,7 @@ from auglm.terms.coefficient_priors import gaussian_root
 from auglm.terms.conflict import Estimate, is_large, vague_sd
 from auglm.terms.gaussian import GroupedGaussian, scales_of, theta_by_block
 from auglm.terms.group_priors import GroupPrior, correlated_pairs, exponential
+from auglm.terms.log_priors import log_prior_of
 
 _CACHED_CELLS = 2**23
 
@@ -132,9 +133,13 @@ class GroupEffects(Term):
 
     # Prediction
 
+    @property
+    def factor(self) -> str:
+        return self.fitted.name
+
     def contribution(self, design: FormulaArrays, draws: Posterior, size: int, key: int) -> Contribution | None:
         """A label that the fit has not seen gets effects from the population, the same wherever it occurs."""
-        if not (term := self._within(design)):
+        if not (term := self._within(design)) or not term.Z.any():
             return None
         fitted, population = draws[self.name("effects")], cache(lambda: self.population(draws, size))
         used, places = np.unique(term.codes, return_inverse=True)
@@ -150,9 +155,12 @@ class GroupEffects(Term):
             mean, root = population()
             return (mean + np.einsum("sij,sj->si", root, rng.standard_normal(root.shape[:2]))).T
 
+        is_intercept = term.Z.shape[1] == 1 and (term.Z == 1).all()
+
         def at(rows: slice) -> np.ndarray:
             if places[rows].max() < len(table):
-                return np.einsum("rk,rks->rs", term.Z[rows], table[places[rows]])
+                own = table[places[rows]]
+                return own[:, 0] if is_intercept else np.einsum("rk,rks->rs", term.Z[rows], own)
             pairs = zip(places[rows], term.codes[rows], strict=True)
             return np.einsum("rk,rks->rs", term.Z[rows], [table[j] if j < len(table) else unseen(c) for j, c in pairs])
 
@@ -171,6 +179,17 @@ class GroupEffects(Term):
             values, vectors = np.linalg.eigh(root)  # unlike Cholesky, it takes correlations that have rounded to ±1
             root = vectors * np.sqrt(np.maximum(values, 0))[:, None] @ vectors.mT
         return np.zeros(k), draws[self.name("sd")][:, :, None] * root
+
+    def log_prior(self, draws: Posterior) -> np.ndarray:
+        effects, prior = draws[self.name("effects")], self.prior
+        if prior.known:
+            mean, root = gaussian_root(prior.known, len(self.fitted.columns))
+            return -(((effects - mean) @ root.T) ** 2).sum(axis=(1, 2)) / 2
+        root = self.population(draws, len(effects))[1]
+        root = root if prior.basis is None else np.linalg.solve(prior.basis, root)
+        sds = np.linalg.norm(root, axis=2)
+        log_determinant = 2 * np.linalg.slogdet(root / sds[..., None])[1]  # of the correlations
+        return (prior.eta - 1) * log_determinant + sum(map(log_prior_of, prior.sds, sds.T, strict=True))
 
     def draw_prior(self, size: int, rng: np.random.Generator) -> Posterior:
         term, prior, found = self.fitted, self.prior, {}

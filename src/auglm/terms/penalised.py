@@ -19,6 +19,7 @@ from auglm.priors.keys import PriorKeys
 from auglm.priors.prior import Prior
 from auglm.terms.base import Contribution, Posterior, PymcBuilder, Term, Variable, in_template, storable
 from auglm.terms.gaussian import PenalisedGaussian
+from auglm.terms.log_priors import log_prior_of
 
 TERM_OF: dict[type[Basis], type[PenalisedEffects]] = {}
 
@@ -106,6 +107,9 @@ class PenalisedEffects(Term):
     def contribution(self, design: FormulaArrays, draws: Posterior, size: int, key: int) -> Contribution:
         X, b = self._columns(design), np.ascontiguousarray(draws[self.name("effects")].T)
         return lambda rows: X[rows] @ b
+
+    def log_prior(self, draws: Posterior) -> np.ndarray:
+        return log_prior_of(self.prior, draws[self.name("sd")])
 
     def draw_prior(self, size: int, rng: np.random.Generator) -> Posterior:
         sd, noise = self.prior.draw(rng, (size,)), rng.standard_normal((size, self.fitted.X.shape[1]))
