@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -10,6 +11,7 @@ import pandas as pd
 from auglm.families.augmentations import Scheme
 from auglm.families.likelihood import Likelihood, Numbers, compile_likelihood, likelihood_of_rows
 from auglm.families.links import Link, Log, PymcLaw, Tensor
+from auglm.families.probabilities import inverse_link
 from auglm.formula.arrays import Response
 from auglm.messages import listing, offending_rows, unknown
 from auglm.notation import Formula, with_symbols
@@ -66,6 +68,12 @@ class Parameter(NamedTuple):
 def shape_parameter(name: str, has_limit: bool = False) -> Parameter:
     """Shapes and precisions in the hundreds are common, and an exponential prior would pull them far down."""
     return Parameter(name, Log(), 1.0, 3.0, Prior("LogNormal", mu=1, sigma=3), has_limit=has_limit)
+
+
+@lru_cache(16)
+def _likelihood(family: Family, statistics: int, predictors: int) -> Likelihood:
+    """Finding the compiled function takes longer than running it on a few rows' draws."""
+    return family.likelihood(statistics, (False,) * predictors)
 
 
 class Family:
@@ -201,12 +209,17 @@ class Family:
     def log_likelihood(self, outcome: Outcome, eta: Predictors) -> np.ndarray:
         """Each row's log-density, constants included, shaped like `eta[0]`."""
         shape = np.broadcast_shapes(*map(np.shape, eta))
-        stacked = np.array(np.broadcast_arrays(*eta), dtype=float, order="C").reshape(len(eta), -1)
-        y = np.ascontiguousarray(np.tile(self.statistics(outcome), stacked.shape[1] // shape[-1]))
-        log_p = np.empty(stacked.shape[1])
-        self.likelihood(len(y), (False,) * len(eta))(y, 0, len(log_p), stacked, log_p, np.empty_like(stacked))
+        stacked = np.empty((len(eta), *shape[::-1]))  # row by row, as predictors lie in memory
+        for part, values in zip(stacked, eta, strict=True):
+            part.T[:] = values
+        stacked, statistics = stacked.reshape(len(eta), -1), self.statistics(outcome)
+        y = np.empty((len(statistics), shape[-1], stacked.shape[1] // shape[-1]))
+        y[:], log_p = statistics[..., None], np.empty(stacked.shape[1])
+        _likelihood(self, len(y), len(eta))(
+            y.reshape(len(y), -1), 0, len(log_p), stacked, log_p, np.empty_like(stacked)
+        )
         log_p[np.isnan(log_p)] = -np.inf
-        return log_p.reshape(shape) + self.log_constant(outcome)
+        return log_p.reshape(shape[::-1]).T + self.log_constant(outcome)
 
     def pymc_likelihood(self, name: str, eta: Sequence[Tensor], outcome: Outcome, **options: Any) -> Tensor:
         """Add the observed variable to the PyMC model in context."""
@@ -228,7 +241,7 @@ class Family:
 
     def mean(self, eta: Predictors) -> np.ndarray:
         """The expected response; per trial for a binomial; with classes on a new last axis for a categorical."""
-        return self.link.inverse(eta[0])
+        return inverse_link(self.link, eta[0])
 
     def variance(self, eta: Predictors) -> np.ndarray:
         """The variance of the response, per trial or class like `mean`."""

@@ -7,6 +7,9 @@ shaped (row, draw).
 
 import numpy as np
 
+from auglm.numerics.jit import entry
+from auglm.numerics.special import log1p
+
 _EVEN = 0.99
 
 
@@ -52,14 +55,24 @@ def smoothed_loo(log_likelihood: np.ndarray, efficiency: float) -> np.ndarray:
     return np.array([without, within, np.where(even & (k > largest_reliable_k(n)), 0, k)])
 
 
+@entry
+def _shapes(grid: np.ndarray, excess: np.ndarray, out: np.ndarray) -> None:
+    """For each row and each theta of its grid, the shape that maximises the likelihood."""
+    for row in range(len(grid)):
+        for j in range(grid.shape[1]):
+            total = 0.0
+            for i in range(excess.shape[1]):
+                total += log1p(-grid[row, j] * excess[row, i])
+            out[row, j] = total / excess.shape[1]
+
+
 def _fit_pareto(excess: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Shape and scale, as columns, from sorted rows. The shape is drawn a little towards 0.5."""
     m = excess.shape[1]
     points = 30 + int(m**0.5)
     quartile = excess[:, [int(m / 4 - 0.5)]]
     grid = 1 / excess[:, -1:] + (1 - np.sqrt(points / np.arange(0.5, points))) / (3 * quartile)
-    terms = -grid[:, :, None] * excess[:, None]
-    shapes = np.log1p(terms, out=terms).mean(axis=2)
+    _shapes(grid, excess, shapes := np.empty_like(grid))
     profile = m * (np.log(-grid / shapes) - shapes - 1)
     weights = np.exp(profile - profile.max(axis=1, keepdims=True))
     theta = (grid * weights).sum(axis=1, keepdims=True) / weights.sum(axis=1, keepdims=True)

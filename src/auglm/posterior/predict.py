@@ -21,8 +21,10 @@ from auglm.posterior.groups import GroupChoice, Treatments
 from auglm.posterior.limits import room_for
 from auglm.posterior.population import expectation
 from auglm.posterior.predictors import LinearPredictors
-from auglm.posterior.tables import Table, crossed, describe, described_columns
+from auglm.posterior.tables import Table, crossed, describe, describe_many, described_columns
 from auglm.specification.specification import CLASS, Posterior, Specification
+
+_MANY_ROWS = 2000
 
 
 class OutOfRangeWarning(UserWarning):
@@ -230,10 +232,11 @@ class Prediction:
     def described(self, prob: float) -> np.ndarray:
         """Shaped (row, class, statistic), with one class if the response has none."""
         columns, width = described_columns(prob), self.width
+        summarise = describe_many if len(self.rows) > _MANY_ROWS else describe
         out = np.empty((len(self.rows), width, len(columns)))
         for rows, values in self:
             draws_last = np.moveaxis(self.by_class(values), 0, -1).reshape(-1, len(values))
-            out[rows] = describe(draws_last, prob).reshape(-1, width, len(columns))
+            out[rows] = summarise(draws_last, prob).reshape(-1, width, len(columns))
         return out
 
 

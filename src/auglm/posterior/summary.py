@@ -5,22 +5,31 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from auglm.numerics.convergence import Convergence, convergence
+from auglm.numerics.many_chains import convergence_of_many
 from auglm.posterior.claims import evaluate_claim
 from auglm.posterior.estimability import marked, prior_decides
 from auglm.posterior.parameters import Names, Parameters
 from auglm.posterior.smooths import degrees_of_freedom
-from auglm.posterior.tables import Table, describe, described_columns, interval_columns
+from auglm.posterior.tables import Table, describe, describe_many, described_columns, interval_columns
 from auglm.specification.specification import Posterior
+
+_MANY = 500
+
+
+def _statistics(draws: np.ndarray, prob: float, compiled: bool) -> list[np.ndarray]:
+    if compiled:
+        return [describe_many(draws.reshape(len(draws), -1), prob), *convergence_of_many(draws)]
+    return [describe(draws, prob), *convergence(draws)]
 
 
 def summarise(parameters: Parameters, names: Names, group_effects: bool, prob: float) -> Table:
     columns = [*described_columns(prob), *Convergence._fields]
     names = names if isinstance(names, str | Mapping) or not np.iterable(names) else list(names)
     labels: list[str] = []
-    rows = []
+    rows, compiled = [], group_effects and sum(np.prod(v.shape) for v in parameters.specification.variables) > _MANY
     for block in parameters.blocks(names, group_effects):
         labels += block.labels
-        rows.append(np.column_stack([describe(block.draws, prob), *convergence(block.draws)]))
+        rows.append(np.column_stack(_statistics(block.draws, prob, compiled)))
     table = Table(np.vstack(rows), labels, columns)
     if (edf := degrees_of_freedom(parameters.specification, parameters.posterior)).keys() & labels:
         table["edf"] = [edf.get(label, np.nan) for label in labels]

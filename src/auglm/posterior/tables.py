@@ -9,6 +9,8 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
+from auglm.numerics.order_statistics import moments_and_ranks
+
 NO_MATHJAX = "tex2jax_ignore mathjax_ignore"
 """The HTML classes that keep a notebook from reading the text between two dollar signs as mathematics."""
 
@@ -60,6 +62,23 @@ def describe(draws: np.ndarray, prob: float) -> np.ndarray:
         ordered[missing] = 0
     sd = np.sqrt(np.vecdot(ordered, ordered) / np.maximum(count - 1, 0))
     return np.column_stack([mean, sd, quantiles])
+
+
+def describe_many(draws: np.ndarray, prob: float) -> np.ndarray:
+    """`describe` for draws shaped (quantity, draw), by compiled code that a small table need not wait for."""
+    draws, n = np.ascontiguousarray(draws, float if draws.dtype.kind == "f" else np.int64), draws.shape[1]
+    if n < 100:
+        return describe(draws, prob)
+    low, high = tails(prob)
+    position = (n - 1) * np.array([low, 0.5, high])
+    ranks, places = np.unique([np.floor(position), np.ceil(position)], return_inverse=True)
+    found = moments_and_ranks(draws, ranks.astype(int))
+    below, above = found[:, 2 + places[0]], found[:, 2 + places[1]]
+    quantiles = below + position % 1 * (above - below)
+    out = np.column_stack([found[:, 0], np.sqrt(found[:, 1] / (n - 1)), quantiles[:, [1, 0, 2]]])
+    if (failed := np.isnan(found[:, 0])).any():
+        out[failed] = describe(draws[failed], prob)
+    return out
 
 
 def crossed(*indexes: pd.Index | None) -> pd.Index:
