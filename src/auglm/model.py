@@ -47,6 +47,9 @@ class Model:
         The response's distribution and its link; by default the family's first link.
     priors
         A `Prior` for any term, coefficient or parameter. The rest get weak defaults, which `print(model)` shows.
+    matrices
+        Those that `gr`, `icar` and `bym2` name: each a square DataFrame labelled with the levels, or a pair (SciPy
+        sparse matrix, labels). Neighbours may also be a DataFrame with a row for each pair.
     """
 
     __slots__ = ("_as_written", "_resolved")
@@ -58,12 +61,14 @@ class Model:
         family: str = "gaussian",
         link: str | None = None,
         priors: Mapping[str, Prior] | None = None,
+        *,
+        matrices: Mapping[str, Any] | None = None,
     ) -> None:
         if not isinstance(priors, Mapping | None):
             raise ValueError(f"priors must be a dict, as in {{'slopes': Prior(...)}}, not {priors!r}.")
         chosen = get_family(family, link)
         with single_threaded_blas():
-            self._as_written = specify(checked_design(formula, data), chosen, priors or {})
+            self._as_written = specify(checked_design(formula, data, matrices), chosen, priors or {})
         self._resolved: Specification | None = None
         for note in self._as_written.notes:
             warnings.warn(note, IdentificationWarning, stacklevel=2)

@@ -151,6 +151,7 @@ def _model_group(specification: Specification, run: Run) -> xr.Dataset:
         "link": specification.family.link.name,
         "priors": encode(specification.priors, plain),
         "defaults": encode([term.defaults for term in specification.terms], plain),
+        "matrices": encode(specification.design.matrices, plain),
         "inputs": encode(specification.inputs, plain),
         "resolved_priors": text_lines(describe_model(specification).priors),
         "columns": columns,
@@ -218,7 +219,9 @@ def _frame(record: dict[str, Any], group: xr.Dataset) -> pd.DataFrame:
 def _specification(record: dict[str, Any], group: xr.Dataset, version: int) -> Specification:
     """The model with the default priors that it was fitted with, whatever they would be today."""
     design, family = (
-        build_design(record["formulas"], _frame(record, group), record.get("dates", ())),
+        build_design(
+            record["formulas"], _frame(record, group), record.get("dates", ()), decode(record.get("matrices"), group)
+        ),
         get_family(record["family"], record["link"]),
     )
     if version == 1:

@@ -1,12 +1,27 @@
 """What a formula and a data frame turn into: plain arrays with labels."""
 
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
+from auglm.formula.relations import Relation
+
 INTERCEPT = "Intercept"
+
+
+class RelatedLevels(NamedTuple):
+    """How the levels of a term such as `(1 | ar1(t, by=id))` are related."""
+
+    relation: Relation
+    label: str
+    """The factor, as parameters' labels show it."""
+    values: tuple[str, ...]
+    series: tuple[str, ...]
+    """For each level, the labels of the call's first argument and of its `by`. Both are empty for `groups="new"`."""
+    matrix: Any
+    """If the call names one: a sparse matrix, in the order of the training levels."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,6 +39,7 @@ class GroupArrays:
     """The training levels first; on new rows, any unseen labels follow them."""
     codes: np.ndarray
     Z: np.ndarray
+    related: RelatedLevels | None = None
 
     def take(self, rows: np.ndarray | slice) -> GroupArrays:
         return replace(self, codes=self.codes[rows], Z=self.Z[rows])

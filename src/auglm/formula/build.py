@@ -1,7 +1,7 @@
 """Formulas and a data frame become a `Design`, which can code new rows in the same way."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Literal, get_args
@@ -14,9 +14,11 @@ from auglm.formula.columns import ColumnValues, InputFrame, conform, to_frame, t
 from auglm.formula.dates import as_days, is_dates
 from auglm.formula.expressions import CONSTANTS, bind
 from auglm.formula.groups import GroupLayout, lay_out_groups
+from auglm.formula.labelled_matrices import LabelledMatrix, read_matrices
 from auglm.formula.limits import MAX_FORMULA_LENGTH, check_size
 from auglm.formula.matrices import MatrixCoding, lay_out
 from auglm.formula.penalised import BasisLayout, lay_out_bases
+from auglm.formula.relations import matrix_names
 from auglm.formula.remedies import NAME_REMEDIES
 from auglm.formula.response import read_response, sum_trials, trial_summands
 from auglm.formula.syntax import parse_formula
@@ -80,6 +82,7 @@ class Design:
     _formulas: dict[str | None, _Formula] = field(repr=False)
     _columns: dict[str, ColumnValues] = field(repr=False)
     _memory: Memory = field(repr=False)
+    matrices: dict[str, LabelledMatrix] = field(repr=False)
 
     @cached_property
     def frame(self) -> pd.DataFrame:
@@ -186,12 +189,14 @@ class Design:
         return Variables(columns, table.index_at(rows), self._memory)
 
 
-def build_design(formula: str | Sequence[str], data: Any, dates: Sequence[str] = ()) -> Design:
+def build_design(
+    formula: str | Sequence[str], data: Any, dates: Sequence[str] = (), matrices: Mapping[str, Any] | None = None
+) -> Design:
     """Evaluate a formula, or a list whose later entries have a parameter on the left, on the complete rows.
 
     `dates` are the `Design.dates` of the design whose `frame` the data are.
     """
-    table = InputFrame(data)
+    table, labelled = InputFrame(data), read_matrices(matrices)
     texts, left, sides = _read_formulas(formula, table)
     factors = [node for side in sides.values() for node in side.factors()]
     others = [node for side in sides.values() for node in (*side.predictors(), *side.offsets, *side.slopes())]
@@ -214,7 +219,7 @@ def build_design(formula: str | Sequence[str], data: Any, dates: Sequence[str] =
     formulas, codes, taken = {}, {}, 0
     for parameter, side in sides.items():
         fixed = lay_out(side.fixed, variables, taken)
-        groups = lay_out_groups(side.bars, variables, taken := taken + len(fixed.columns))
+        groups = lay_out_groups(side.bars, variables, taken := taken + len(fixed.columns), labelled)
         taken += sum(len(layout.columns()) for layout, _ in groups)
         formulas[parameter], codes[parameter] = _Formula(side, fixed, tuple(layout for layout, _ in groups)), groups
     predictors = {
@@ -225,7 +230,9 @@ def build_design(formula: str | Sequence[str], data: Any, dates: Sequence[str] =
         calls = [(call, BASES[call.function]) for call in plain.right.penalised]
         bases, predictors[name] = lay_out_bases(calls, variables, predictors[name])
         formulas[name] = replace(plain, bases=bases)
-    return Design(texts, response, _rows(variables.index, predictors), left, formulas, columns, variables.memory)
+    return Design(
+        texts, response, _rows(variables.index, predictors), left, formulas, columns, variables.memory, labelled
+    )
 
 
 def _rows(index: pd.Index, predictors: dict[str | None, FormulaArrays]) -> Rows:
@@ -265,7 +272,7 @@ def _read_formulas(
             raise ValueError(f"A later formula needs a parameter's name on its left, as in 'phi ~ w', not {left}.")
         if (parameter := label(left) if i else None) in sides:
             raise ValueError(f"There is more than one formula for {parameter!r}.")
-        mentioned = _columns_of([right], table)
+        mentioned = _columns_of([right], table, matrix_names(right))
         side = expand(right, dot)
         if not mentioned <= _columns_of(side.variables(), table) | outcomes:
             # The saved frame will lack the removed columns, so the saved formula must not name them.
@@ -282,8 +289,8 @@ def _check_length(texts: Iterable[str]) -> None:
         raise ValueError(f"The formula is too long: the limit is {MAX_FORMULA_LENGTH:,} characters.")
 
 
-def _columns_of(nodes: Iterable[Node], table: InputFrame) -> set[str]:
-    found = dict.fromkeys(name for node in nodes for name in names(node))
+def _columns_of(nodes: Iterable[Node], table: InputFrame, matrices: Collection[str] = ()) -> set[str]:
+    found = dict.fromkeys(name for node in nodes for name in names(node) if name not in matrices)
     for name in found:
         if name not in table.keys and name not in CONSTANTS:
             if name in table.index.names:

@@ -3,7 +3,7 @@
 These checks judge what a user passes. A saved fit is rebuilt without them, since it must open as it was fitted.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import pandas as pd
@@ -15,11 +15,12 @@ from auglm.formula.spellings import caseless, find_twins
 from auglm.formula.syntax import parse_formula
 from auglm.formula.terms import TERM_OPERATORS, expand
 from auglm.formula.tree import Call, Constant, Dot, Level, Name, Node, Operation, Prefix, children, unwrapped, walk
+from auglm.messages import listing, warn_caller
 
 _YES, _NO = {"yes", "y", "true", "t"}, {"no", "n", "false", "f"}
 
 
-def checked_design(formula: str | Sequence[str], data: Any) -> Design:
+def checked_design(formula: str | Sequence[str], data: Any, matrices: Mapping[str, Any] | None = None) -> Design:
     """`build_design`, refusing what would silently give another model than the one meant."""
     sides = [parse_formula(text) for text in formula_texts(formula)]
     nodes = [node for side in sides for part in side for node in walk(part)]
@@ -28,7 +29,8 @@ def checked_design(formula: str | Sequence[str], data: Any) -> Design:
             raise unknown_function(node.function, ())
     for left, right in sides:
         _refuse_bare_bar(left, right)
-    design = build_design(formula, data)
+    design = build_design(formula, data, matrices=matrices)
+    _check_matrices(design)
     for _, right in sides:
         for operation in _term_operations(right):
             _refuse_arithmetic(operation)
@@ -41,6 +43,24 @@ def checked_design(formula: str | Sequence[str], data: Any) -> Design:
                 raise ValueError(f"In {node}: {_twins_remedy(twins)}")
     _check_response(design)
     return design
+
+
+def _check_matrices(design: Design) -> None:
+    """One that no term uses, and a level that a list of neighbours leaves out, perhaps by a slip in its spelling."""
+    terms = [term for own in (design.rows.mean, *design.rows.others.values()) for term in own.groups]
+    for name, matrix in design.matrices.items():
+        users = [term for term in terms if term.related and term.related.relation.matrix == name]
+        if not users:
+            raise ValueError(
+                f"No term uses the matrix {name!r}. Name it in the formula, as in (1 | gr(g, cov={name})) or "
+                f"(1 | bym2(g, {name}))."
+            )
+        if len((term := users[0]).levels) > len(matrix.labels):
+            absent = listing(map(repr, sorted({*term.levels} - {*matrix.labels})), 3)
+            warn_caller(
+                f"The neighbours in {name!r} do not mention {absent}, which are taken to be islands. "
+                "To say so, list each as its own neighbour."
+            )
 
 
 def _refuse_bare_bar(left: Node, right: Node) -> None:

@@ -36,9 +36,20 @@ _REMEDIES = {
     "us": "Write (x | g) for correlated group effects.",
     "diag": "Write (x || g) for independent group effects.",
     "Error frailty": "Write (1 | g) for an effect of each group.",
+    "ar arma corAR1 corCAR1": "Write (1 | ar1(t)), or (1 | ar1(t, by=id)) for a series in each group.",
+    "car besag bym mrf": "Write (1 | icar(g, W)) or (1 | bym2(g, W)), with Model(..., matrices={'W': neighbours}).",
+    "propto equalto": "Write (1 | gr(g, cov=A)), with Model(..., matrices={'A': frame}).",
     "mvbind": "Fit a model to each response.",
 }
 FUNCTION_REMEDIES = {name: remedy for names, remedy in _REMEDIES.items() for name in names.split()}
+_RELATIONS = {
+    "gr": "(1 | gr(g, cov=A))",
+    "rw1": "(1 | rw1(t))",
+    "ar1": "(1 | ar1(t)), or (1 | ar1(t, by=id)) for a series in each group",
+    "icar": "(1 | icar(g, W))",
+    "bym2": "(1 | bym2(g, W))",
+}
+"""These exist, but only after a bar."""
 NAME_REMEDIES = {
     "T": "Write TRUE in full.",
     "F": "Write FALSE in full.",
@@ -49,6 +60,8 @@ NAME_REMEDIES = {
 
 def unknown_function(name: str, valid: Iterable[str]) -> ValueError:
     """The error for a function that does not exist here, with what to write instead."""
+    if name in _RELATIONS:
+        return ValueError(f"{name}() must stand alone after the bar of a group term, as in {_RELATIONS[name]}.")
     choices = list(valid)
     owner, _, method = name.rpartition(".")
     remedy = FUNCTION_REMEDIES.get(name) or FUNCTION_REMEDIES.get(method)

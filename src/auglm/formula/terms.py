@@ -8,6 +8,7 @@ from operator import or_
 
 from auglm.formula.factors import FACTOR_FUNCTIONS
 from auglm.formula.limits import MAX_COLUMNS, MAX_GROUP_BLOCKS
+from auglm.formula.relations import Relation, read_relation
 from auglm.formula.tree import (
     Call,
     Constant,
@@ -58,9 +59,10 @@ class CovarianceBlock:
 
     effects: TermList
     factor: Interaction
+    relation: Relation | None = None
 
     def __str__(self) -> str:
-        return f"({self.effects} | {':'.join(map(_operand, self.factor))})"
+        return f"({self.effects} | {self.relation.call if self.relation else ':'.join(map(_operand, self.factor))})"
 
 
 @dataclass(frozen=True)
@@ -251,7 +253,8 @@ class _Expansion:
             blocks = [TermList(True, ())] * effects.intercept + [TermList(False, (term,)) for term in effects.terms]
         if len(self.bars) + len(factors) * len(blocks) > MAX_GROUP_BLOCKS:
             raise ValueError(f"The formula has too many blocks of group effects: the limit is {MAX_GROUP_BLOCKS}.")
-        self.bars += [CovarianceBlock(block, _plain_factors(factor)) for factor in factors for block in blocks]
+        for variables, relation in map(read_relation, factors):
+            self.bars += [CovarianceBlock(block, _plain_factors(variables), relation) for block in blocks]
 
 
 def _plain_factors(variables: Iterable[Node]) -> Interaction:

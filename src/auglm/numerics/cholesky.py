@@ -5,6 +5,8 @@ leaves inward fills no new entry, so Q and its factor L share one `Pattern`.
 
 A tier is one effect of one factor, in all its levels, or one unknown of the trunk. Each unknown has one ancestor in
 every later tier, so the algorithm is the dense one, with a vector over the levels in place of each number.
+
+`sparse_cholesky.py` has a version of each `by_type` function for any other sparse matrix.
 """
 
 import math
@@ -12,7 +14,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from auglm.numerics.jit import inline, inline_sum, kernel, record, section
+from auglm.numerics.jit import by_type, inline, inline_sum, kernel, record
 from auglm.numerics.special import log
 
 TIER = record(first=np.uint32, size=np.uint32, start=np.uint32, depth=np.uint32, factor=np.uint32)
@@ -49,6 +51,12 @@ class Pattern(NamedTuple):
     @property
     def entries(self) -> int:
         return int(self.branches["size"] @ self.branches["depth"] + self.trunk["depth"].sum())
+
+    @property
+    def multiplications(self) -> float:
+        """Roughly, for one factorisation."""
+        tiers = np.concatenate([self.branches, self.trunk])
+        return float(tiers["size"] @ (tiers["depth"] + 4.0) ** 2 / 2)
 
 
 @inline
@@ -114,7 +122,15 @@ def _pull_down(pattern: Pattern, t: int, L: np.ndarray, sign: float, x: np.ndarr
                 out[i] += sign * ties[i] * above[ancestor[i]]
 
 
-@section
+@by_type
+def add_to_ties(pattern: Pattern, j: int, k: int, count: int, value: float, L: np.ndarray) -> None:
+    """Q[j + i, k + i] += value, for each i below `count`."""
+    origin, tier, gap = pattern.origin[j:], pattern.tier[k:], spacing(pattern, j)
+    for i in range(count):
+        L[origin[i] + gap * tier[i]] += value
+
+
+@by_type
 def factorise(pattern: Pattern, L: np.ndarray) -> float:
     """Overwrite Q with L, where Q = L L', and return log det L: NaN unless Q is positive definite.
 
@@ -150,7 +166,7 @@ def factorise(pattern: Pattern, L: np.ndarray) -> float:
     return log_det - math.log(product)
 
 
-@kernel
+@by_type
 def solve(pattern: Pattern, L: np.ndarray, x: np.ndarray) -> None:
     """Overwrite x with L⁻¹ x."""
     for t in range(len(pattern.branches)):
@@ -176,7 +192,7 @@ def _trunk_sum(tier: np.record, L: np.ndarray, x: np.ndarray) -> float:
     return total
 
 
-@kernel
+@by_type
 def solve_transposed(pattern: Pattern, L: np.ndarray, x: np.ndarray) -> None:
     """Overwrite x with L⁻ᵀ x."""
     for t in range(len(pattern.trunk) - 1, -1, -1):
@@ -188,7 +204,7 @@ def solve_transposed(pattern: Pattern, L: np.ndarray, x: np.ndarray) -> None:
         _scale(x[tier.first :], L[tier.start :], tier.size)
 
 
-@section
+@by_type
 def multiply_transposed(pattern: Pattern, L: np.ndarray, x: np.ndarray, out: np.ndarray) -> None:
     """out = Lᵀ x."""
     for j in range(len(x)):

@@ -16,7 +16,7 @@ from numba import config, njit, typeof, types
 from numba.core import event
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.registry import CPUDispatcher, cpu_target
-from numba.extending import intrinsic, register_jitable
+from numba.extending import intrinsic, overload, register_jitable
 from numpy.typing import DTypeLike
 
 from auglm.numerics.disk_cache import DiskCache
@@ -122,6 +122,30 @@ def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
     if _INTERPRETED:
         return with_quiet_math(function)
     return Kernel(function, fastmath=_SUMS_IN_ANY_ORDER, no_cpython_wrapper=True)
+
+
+def by_type(function: Callable[..., Any]) -> Callable[..., Any]:
+    """A kernel with other versions for other classes of its first argument, a named tuple. Only the one that a model
+    uses is compiled, and the choice costs nothing when it runs."""
+    versions: dict[type, Callable[..., Any]] = {}
+
+    def generic(*args: Any) -> Any:
+        return versions.get(type(args[0]), function)(*args)
+
+    def choose(*args: Any) -> Callable[..., Any]:
+        return versions.get(args[0].instance_class, function)
+
+    generic.versions = versions  # type: ignore[attr-defined]
+    if _INTERPRETED:
+        with_quiet_math(function)
+    else:
+        overload(generic, jit_options={"fastmath": _SUMS_IN_ANY_ORDER, **_OPTIONS}, strict=False)(choose)
+    return generic
+
+
+def version_of[F: Callable[..., Any]](generic: Any, kind: type) -> Callable[[F], F]:
+    """The version of a `by_type` kernel for a first argument of this class."""
+    return lambda function: generic.versions.setdefault(kind, with_quiet_math(function) if _INTERPRETED else function)
 
 
 def entry(function: Callable[..., Any]) -> Callable[..., Any]:

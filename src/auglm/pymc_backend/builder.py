@@ -14,9 +14,11 @@ from auglm.pymc_backend.effects import add_raw_effects
 from auglm.pymc_backend.pilot import Guess
 from auglm.pymc_backend.priors import JointPriorRV, add_correlation_factor, add_scales
 from auglm.pymc_backend.start import find_start
+from auglm.pymc_backend.structures import add_unit_effects
 from auglm.specification.specification import Predictor, Specification
 from auglm.terms.coefficient_priors import CoefficientPrior
 from auglm.terms.gaussian import GroupedGaussian, PenalisedGaussian
+from auglm.terms.structures.base import Structure
 
 
 class FreeVariables(NamedTuple):
@@ -82,6 +84,13 @@ class Builder:
         )
         self.free[gaussian.name] = FreeVariables(raw, sd=scale, correlations=[None])
         return raw[:, 0] * scale
+
+    def structured(
+        self, gaussian: GroupedGaussian, name: Callable[[str], str], sd: Prior, structure: Structure
+    ) -> Tensor:
+        theta, reach = self.guess.theta[gaussian.name], 6 * np.sqrt(structure.variance) * np.abs(gaussian.Z).max()
+        scale = add_scales(name("sd"), [sd], np.minimum(np.exp(theta[:1]), self._room / reach), self.dims[name("sd")])
+        return scale * add_unit_effects(gaussian, name, structure)[:, None]
 
     def effects(
         self, gaussian: GroupedGaussian, name: Callable[[str], str], sds: Sequence[Prior], eta: float

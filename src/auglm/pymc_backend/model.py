@@ -24,6 +24,11 @@ class Origin(NamedTuple):
     of_terms: dict[str, FreeVariables]
     parts: list[Any]
 
+    @property
+    def is_convertible(self) -> bool:
+        """Whether a position of the compiled samplers settles the free variables. Structured effects' are left open."""
+        return all(v.name in self.of_terms for v in self.specification.variables if v.role == "effects")
+
     def is_intact(self, model: pm.Model) -> bool:
         """Whether these variables still have the laws, transforms and data that they were built with."""
         if not (set(self.free) <= set(model.free_RVs) and self.observed in model.observed_RVs):

@@ -114,12 +114,14 @@ class Guess:
         """R, where R'R is the coefficients' precision with the effects integrated out."""
         self.columns: list[GroupColumn] = []
         self.evidence: dict[GroupColumn, Evidence] = {}
+        self.theta = {place.gaussian.name: place.read(positions)[1].mean(axis=0) for place in groups}
         for place in self.places[1:]:
             if isinstance(place.gaussian, PenalisedGaussian):
                 self._add_penalised(place.gaussian, *place.read(positions))
             else:
                 assert isinstance(place.gaussian, GroupedGaussian)
-                self._add_columns(place.gaussian, *place.read(positions))
+                if not place.gaussian.structure:  # NUTS moves those effects as their prior has them
+                    self._add_columns(place.gaussian, *place.read(positions))
 
     def _add_penalised(self, gaussian: PenalisedGaussian, b: np.ndarray, theta: np.ndarray) -> None:
         no_codes, ones = np.empty(0, int), np.ones(len(gaussian.Z))

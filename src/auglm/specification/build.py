@@ -23,6 +23,7 @@ from auglm.terms.group import GroupEffects
 from auglm.terms.group_priors import resolve_group
 from auglm.terms.penalised import TERM_OF
 from auglm.terms.span import Span
+from auglm.terms.structured import StructuredEffects
 
 register_all()
 
@@ -89,7 +90,10 @@ def _terms(
     prefixes = ("", prefix) if parameter.is_main else (prefix,)
     prior = resolve_coefficients(design, span, keys, prefixes, (parameter.centre, parameter.width), size)
     groups = [
-        GroupEffects(prefix, term, resolve_group(term, names(term), keys, prefixes, size)) for term in design.groups
+        StructuredEffects.resolve(prefix, term, keys, prefixes, size)
+        if term.related
+        else GroupEffects(prefix, term, resolve_group(term, names(term), keys, prefixes, size))
+        for term in design.groups
     ]
     penalised = [TERM_OF[type(part.basis)].resolve(prefix, part, keys, prefixes, size) for part in design.penalised]
     return FixedEffects(prefix, design, span, size, prior), [*penalised, *groups]

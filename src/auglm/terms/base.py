@@ -15,6 +15,7 @@ from auglm.priors.prior import Prior
 from auglm.terms.coefficient_priors import CoefficientPrior
 from auglm.terms.conflict import Estimate
 from auglm.terms.gaussian import AnyGaussian, GroupedGaussian, PenalisedGaussian
+from auglm.terms.structures.base import Structure
 
 type Posterior = dict[str, np.ndarray]
 """Draws by variable name, each shaped (chain, draw, *variable.shape)."""
@@ -91,6 +92,11 @@ class PymcBuilder(Protocol):
 
     def penalised(self, gaussian: PenalisedGaussian, name: Callable[[str], str], sd: Prior) -> Tensor:
         """Its b, as a vector. `name` turns "sd" and "raw_effects" into variables' names."""
+
+    def structured(
+        self, gaussian: GroupedGaussian, name: Callable[[str], str], sd: Prior, structure: Structure
+    ) -> Tensor:
+        """The levels' effects, as a column. `name` turns "sd", "rho" and "raw_effects" into variables' names."""
 
     def record(self, values: dict[str, Tensor]) -> dict[str, Tensor]:
         """Make a Deterministic of each that is not yet a variable of the model."""

@@ -8,6 +8,7 @@ import numpy as np
 from auglm.priors.correlations import correlation_factors
 from auglm.priors.density import Density
 from auglm.priors.mixtures import ScaleMixture
+from auglm.terms.precision import Precision
 
 
 class DenseGaussian(NamedTuple):
@@ -52,6 +53,8 @@ class GroupedGaussian(NamedTuple):
     mean: np.ndarray | None = None
     precision: np.ndarray | None = None
     """If it is known, there is one block and no theta."""
+    structure: Precision | None = None
+    """If the levels are not independent: their joint precision, for one column. It says what theta is."""
 
 
 class PenalisedGaussian(NamedTuple):

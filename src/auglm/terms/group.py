@@ -1,6 +1,7 @@
 """The effects of one grouping factor, as in `(x | g)`: each level's are a draw from one normal population."""
 
 import hashlib
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cache, lru_cache
 from itertools import accumulate
@@ -124,7 +125,10 @@ class GroupEffects(Term):
             return self.name("orthogonal_sd" if role == "sd" and self.prior.basis is not None else role)
 
         free = builder.effects(self.gaussian(design), name, self.prior.sds, self.prior.eta)
-        effects, term = builder.record(self._reported(*free))[self.name("effects")], self._within(design)
+        return self._in_rows(design, builder.record(self._reported(*free))[self.name("effects")])
+
+    def _in_rows(self, design: FormulaArrays, effects: Tensor) -> Tensor:
+        term = self._within(design)
         assert term
         first, *others = (
             effects[:, j][term.codes] * (1 if (z == 1).all() else z.copy()) for j, z in enumerate(term.Z.T)
@@ -141,19 +145,13 @@ class GroupEffects(Term):
         """A label that the fit has not seen gets effects from the population, the same wherever it occurs."""
         if not (term := self._within(design)) or not term.Z.any():
             return None
-        fitted, population = draws[self.name("effects")], cache(lambda: self.population(draws, size))
+        fitted = draws[self.name("effects")]
+        unseen = lru_cache(_CACHED_CELLS // fitted[:, 0].size + 1)(self._unseen(term, draws, size, key))
         used, places = np.unique(term.codes, return_inverse=True)
         used = used[used < fitted.shape[1]]
         table = np.empty((len(used), len(term.columns), size))  # so that a row reads one stretch of memory
         for first in range(0, len(used), 64):
             table[first : first + 64] = fitted[:, used[first : first + 64]].transpose(1, 2, 0)
-
-        @lru_cache(_CACHED_CELLS // fitted[:, 0].size + 1)
-        def unseen(code: int) -> np.ndarray:
-            label = ascii((self.name("effects"), term.levels[code]))
-            rng = np.random.default_rng([key, int.from_bytes(hashlib.sha256(label.encode()).digest())])
-            mean, root = population()
-            return (mean + np.einsum("sij,sj->si", root, rng.standard_normal(root.shape[:2]))).T
 
         is_intercept = term.Z.shape[1] == 1 and (term.Z == 1).all()
 
@@ -165,6 +163,20 @@ class GroupEffects(Term):
             return np.einsum("rk,rks->rs", term.Z[rows], [table[j] if j < len(table) else unseen(c) for j, c in pairs])
 
         return at
+
+    def _unseen(self, term: GroupArrays, draws: Posterior, size: int, key: int) -> Callable[[int], np.ndarray]:
+        """From the code of a level that the fit has not seen to its effects, shaped (column, draw)."""
+        population = cache(lambda: self.population(draws, size))
+
+        def effects(code: int) -> np.ndarray:
+            (mean, root), rng = population(), self._generator(key, term.levels[code])
+            return (mean + np.einsum("sij,sj->si", root, rng.standard_normal(root.shape[:2]))).T
+
+        return effects
+
+    def _generator(self, key: int, *labels: object) -> np.random.Generator:
+        text = ascii((self.name("effects"), *labels))
+        return np.random.default_rng([key, int.from_bytes(hashlib.sha256(text.encode()).digest())])
 
     def population(self, draws: Posterior, size: int) -> tuple[np.ndarray, np.ndarray]:
         """The mean of a level's effects, and a square root of their covariance in each draw."""

@@ -25,6 +25,8 @@ def stands_alone(model: pm.Model, wanted: list[Tensor], users: dict[Tensor, list
     origin = getattr(model, "auglm_origin", None)
     if not origin or not origin.specification.family.scheme or origin.specification.priors_for_nuts:
         return False
+    if not origin.is_convertible:
+        return False
     own = {*origin.free, origin.observed}
     return origin.is_intact(model) and all(
         value in wanted and own.issuperset(users[value]) for value in map(model.rvs_to_values.get, origin.free)

@@ -8,7 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from auglm.numerics.cholesky import Pattern, spacing
-from auglm.numerics.jit import entry, kernel, record
+from auglm.numerics.jit import by_type, entry, kernel, record, version_of
+from auglm.numerics.sparse_cholesky import SparsePattern, place
 from auglm.numerics.vectors import add_scaled, dot, set_scaled
 
 TILE = 2048
@@ -87,18 +88,40 @@ def gram(W: Columns, omega: np.ndarray, pattern: Pattern, weighted: np.ndarray, 
                     for i in range(size):
                         weighted[i] = w[i] * x[i]
                 x = W.values[right.values, first:]
-                origin, tier, gap = (
-                    pattern.origin[left.first :],
-                    pattern.tier[right.first :],
-                    spacing(pattern, left.first),
-                )
-                if not left.stride:
-                    A[origin[0] + tier[0]] += dot(weighted, x, size)
-                elif tier[0] < len(pattern.branches) or not right.stride:
-                    level, ties = W.codes[left.factor, first:], A[gap * tier[0] :]
-                    for i in range(size):
-                        ties[origin[level[i]]] += weighted[i] * x[i]
-                else:  # a factor in the trunk has a tier for each level
-                    level, other = W.codes[left.factor, first:], W.codes[right.factor, first:]
-                    for i in range(size):
-                        A[origin[level[i]] + gap * tier[other[i]]] += weighted[i] * x[i]
+                if left.stride:
+                    _add_by_level(pattern, left, right, W.codes, first, size, weighted, x, A)
+                else:
+                    A[pattern.origin[left.first] + pattern.tier[right.first]] += dot(weighted, x, size)
+
+
+@by_type
+def _add_by_level(
+    pattern: Pattern, left: np.record, right: np.record, codes: np.ndarray, first: int, size: int,
+    weighted: np.ndarray, x: np.ndarray, A: np.ndarray,
+) -> None:  # fmt: skip
+    """Add each row's weighted[i] x[i] to the tie between its unknowns in the group column `left` and in `right`."""
+    origin, tier, gap = pattern.origin[left.first :], pattern.tier[right.first :], spacing(pattern, left.first)
+    level = codes[left.factor, first:]
+    if tier[0] < len(pattern.branches) or not right.stride:
+        ties = A[gap * tier[0] :]
+        for i in range(size):
+            ties[origin[level[i]]] += weighted[i] * x[i]
+    else:  # a factor in the trunk has a tier for each level
+        other = codes[right.factor, first:]
+        for i in range(size):
+            A[origin[level[i]] + gap * tier[other[i]]] += weighted[i] * x[i]
+
+
+@version_of(_add_by_level, SparsePattern)
+def _add_by_sparse_level(
+    pattern: SparsePattern, left: np.record, right: np.record, codes: np.ndarray, first: int, size: int,
+    weighted: np.ndarray, x: np.ndarray, A: np.ndarray,
+) -> None:  # fmt: skip
+    level, other = codes[left.factor, first:], codes[right.factor, first:]
+    if right.stride:
+        for i in range(size):
+            A[place(pattern, left.first + level[i], right.first + other[i])] += weighted[i] * x[i]
+    else:
+        origin, ties = pattern.origin[left.first :], A[pattern.tier[right.first] :]
+        for i in range(size):
+            ties[origin[level[i]]] += weighted[i] * x[i]

@@ -14,13 +14,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from auglm.numerics.cholesky import Pattern, factorise, multiply_transposed, solve, solve_transposed, spacing, tie
+from auglm.numerics.cholesky import Pattern, add_to_ties, factorise, multiply_transposed, solve, solve_transposed, tie
 from auglm.numerics.jit import entry, kernel, section
+from auglm.numerics.sparse_cholesky import SparsePattern
 from auglm.numerics.vectors import add_scaled, dot, set_scaled
 from auglm.priors.density import log_density
 from auglm.sampling.core.columns import TILE, Columns, add_transposed
 from auglm.sampling.core.local_scales import log_local_prior, log_unit, variance
 from auglm.sampling.core.prior import KNOWN, Priors, set_effects_precision
+from auglm.sampling.core.structures import add_structured_precision
 
 NO_PRECISION = 1e-60
 """Stands in for zero, as for a column of zeros, so that a variance stays finite."""
@@ -35,7 +37,7 @@ class Data(NamedTuple):
 class Core(NamedTuple):
     """All that the conditional of b depends on, but for theta."""
 
-    pattern: Pattern
+    pattern: Pattern | SparsePattern
     """Where each entry of A and of L is stored."""
     priors: Priors
     A: np.ndarray
@@ -53,7 +55,7 @@ class Conditional(NamedTuple):
 
     theta: np.ndarray
     Lambda: np.ndarray
-    """The effects' part of P0: the precision of a level's effects, for each block."""
+    """The effects' part of P0: the precision of a level's effects for each block, then any structures' weights."""
     L: np.ndarray
     c: np.ndarray
     log_weight: np.ndarray
@@ -109,10 +111,9 @@ def factorise_precision(core: Core, tau: float, given: Conditional) -> None:
             total += block.levels * set_effects_precision(own, block.k, core.work[0], core.work[1], Lambda)
         for a in range(block.k):
             for c in range(a, block.k):
-                j_a, j_c, precision = block.first + a * block.levels, block.first + c * block.levels, Lambda[a, c]
-                origin, tier, gap = pattern.origin[j_a:], pattern.tier[j_c:], spacing(pattern, j_a)
-                for level in range(block.levels):
-                    L[origin[level] + gap * tier[level]] += precision
+                j_a, j_c = block.first + a * block.levels, block.first + c * block.levels
+                add_to_ties(pattern, j_a, j_c, block.levels, Lambda[a, c], L)
+    total += add_structured_precision(priors.structures, theta, given.Lambda, L)
     for a in range(len(P)):
         column = pattern.trunk[len(pattern.trunk) - len(P) + a]
         for below in range(column.depth):

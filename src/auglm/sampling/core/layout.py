@@ -3,20 +3,25 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import permutations
 from typing import NamedTuple
 
 import numpy as np
 
 from auglm.numerics.cholesky import Pattern
+from auglm.numerics.elimination import MOST_MULTIPLICATIONS, TooMuchFillError
+from auglm.numerics.sparse_cholesky import SparsePattern
 from auglm.priors.density import as_rows
 from auglm.sampling.core.columns import COLUMN, Columns
 from auglm.sampling.core.gaussian import Conditional, Core
 from auglm.sampling.core.local_scales import SHRUNK
 from auglm.sampling.core.prior import EFFECTS, KNOWN, Priors
+from auglm.sampling.core.sparse_layout import sparse_pattern, structures_of
 from auglm.sampling.core.system import NO_FACTOR, Coefficients, Effects, System
 from auglm.terms.gaussian import holders
 
 _CHEAP = 2e5  # multiplications that any factorisation may take, however few the rows
+_WORTH_JOINING = 10  # how many times dearer one sparse block may be than several, which mix more slowly
 
 
 class Factors(NamedTuple):
@@ -25,7 +30,7 @@ class Factors(NamedTuple):
     nested: list[int]
     """Each lies within the next, so their levels form the branches of a tree."""
     crossed: list[int]
-    """Small factors, whose effects join the coefficients in the dense trunk."""
+    """Small factors, whose effects join the coefficients in the dense trunk. With structured effects, all factors."""
     penalised: bool = True
     """Whether any penalised effects join them too."""
 
@@ -39,7 +44,7 @@ class Layout:
     """Every other column, indexing the whole position. To this block they are part of the offset."""
     index: np.ndarray
     """Where its b, its theta and the logs of its local scales lie in the position."""
-    pattern: Pattern
+    pattern: Pattern | SparsePattern
     priors: Priors
     Lambda: np.ndarray
     """Filled in for the effects whose covariance is known."""
@@ -78,13 +83,25 @@ class Layout:
     @cached_property
     def sds(self) -> list[int]:
         """The entries of its theta that are the logs of group sds."""
-        return [e["theta"] + a for e in self.priors.effects if e["theta"] != KNOWN for a in range(e["k"])]
+        plain = [e["theta"] + a for e in self.priors.effects if e["theta"] != KNOWN for a in range(e["k"])]
+        return plain + self._of_structures("sd")
+
+    @cached_property
+    def rhos(self) -> list[int]:
+        """The entries of its theta that are structures' other parameters."""
+        return [entry for entry in self._of_structures("rho") if entry not in self.sds]
+
+    def _of_structures(self, field: str) -> list[int]:
+        return np.unique(self.priors.structures.weights[field]).tolist() if self.priors.structures else []
+
+    @property
+    def has_effects(self) -> bool:
+        return self.size > len(self.priors.gaussian)
 
     @cached_property
     def factorising_cost(self) -> float:
         """In multiplications, like the other costs."""
-        tiers = np.concatenate([self.pattern.branches, self.pattern.trunk])
-        return float(tiers["size"] @ (tiers["depth"] + 4.0) ** 2 / 2)
+        return self.pattern.multiplications
 
     def new_core(self, A: np.ndarray, position: np.ndarray) -> Core:
         work, local = np.empty((2, *self.Lambda.shape[1:])), position[self.local_index]
@@ -114,12 +131,40 @@ def _holders(system: System, inner: int, outer: int) -> np.ndarray | None:
 
 
 def partition(system: System, predictors: list[int]) -> list[Factors]:
+    """One sparse block for a model with structured effects, unless the fill from crossed factors makes that too dear.
+
+    Each structured factor then has a block with the factors that it is nested with, and the others form trees.
+    """
+    own = [e for e in system.effects if e.predictor in predictors and not e.columns]
+    left, related = dict.fromkeys(e.factor for e in own), dict.fromkeys(e.factor for e in own if e.structure)
+    if not related:
+        return _trees(system, predictors, own)
+    together, apart = Factors([], list(left)), list[Factors]()
+    for factor in related:
+        if factor in left:
+            nest = [f for f in left if any(_holders(system, *pair) is not None for pair in permutations([f, factor]))]
+            apart.append(Factors([], nest, penalised=not apart))
+            left = {f: None for f in left if f not in nest}
+    if left:
+        apart += [
+            tree._replace(penalised=False) for tree in _trees(system, predictors, [e for e in own if e.factor in left])
+        ]
+    if len(apart) == 1:
+        return apart
+    cost = sum(lay_out(system, predictors, factors).factorising_cost for factors in apart)
+    try:
+        lay_out(system, predictors, together, min(_WORTH_JOINING * (cost + _CHEAP), MOST_MULTIPLICATIONS))
+    except TooMuchFillError:
+        return apart
+    return [together]
+
+
+def _trees(system: System, predictors: list[int], grouped: list[Effects]) -> list[Factors]:
     """One block if its factorisation costs no more than a few passes over the rows. Otherwise each large crossed
     factor gets a block of its own with the coefficients (Papaspiliopoulos, Roberts and Zanella, 2020)."""
     unknowns: dict[int, int] = {}
-    for effects in system.effects:
-        if effects.predictor in predictors and not effects.columns:
-            unknowns[effects.factor] = unknowns.get(effects.factor, 0) + effects.k * system.levels[effects.factor]
+    for effects in grouped:
+        unknowns[effects.factor] = unknowns.get(effects.factor, 0) + effects.k * system.levels[effects.factor]
     nests: list[list[int]] = []
     for factor in sorted(unknowns, key=lambda f: -system.levels[f]):
         home = next((nest for nest in nests if _holders(system, nest[-1], factor) is not None), None)
@@ -158,8 +203,11 @@ def columns_of(
     return Columns(system.values, system.codes, np.array(table, COLUMN))
 
 
-def lay_out(system: System, predictors: list[int], factors: Factors) -> Layout:
-    """b holds the nested factors' effects, column by column, the crossed factors', any penalised, and coefficients."""
+def lay_out(system: System, predictors: list[int], factors: Factors, most: float = MOST_MULTIPLICATIONS) -> Layout:
+    """b holds the nested factors' effects, column by column, the crossed factors', any penalised, and coefficients.
+
+    A sparse factor that would take more than `most` multiplications is refused.
+    """
     index, theta_index, widths = [np.empty(0, int)], [np.empty(0, int)], []
     effects, other_effects, size = [], list(system.effects), 0
     for factor in factors.nested + factors.crossed + [NO_FACTOR] * factors.penalised:
@@ -196,14 +244,21 @@ def lay_out(system: System, predictors: list[int], factors: Factors) -> Layout:
         theta_index.append(np.array([system.sigma]))
     theta_at = np.concatenate(theta_index)
 
-    k = max((e.k for e in effects), default=1)
-    Lambda = np.zeros((len(effects), k, k))
-    for j, e in enumerate(effects):
+    independent, k = [e for e in effects if not e.structure], max((e.k for e in effects), default=1)
+    pattern: Pattern | SparsePattern
+    if len(independent) == len(effects):
+        pattern, structures = _tree(system, factors.nested, widths[: len(factors.nested)], size), None
+    else:
+        pattern = sparse_pattern(system, [e for e in effects if not e.columns], size, most)
+        structures = structures_of(effects, pattern)
+    Lambda = np.zeros((len(independent) + (len(structures.weights) if structures else 0), k, k))
+    for j, e in enumerate(independent):
         Lambda[j, : e.k, : e.k] = 0 if e.precision is None else e.precision
     priors = Priors(
         gaussian=_joined(coefficients),
         shrunk=np.concatenate(shrunk),
-        effects=np.array([(e.first, system.levels_of(e), e.k, e.theta) for e in effects], EFFECTS),
+        effects=np.array([(e.first, system.levels_of(e), e.k, e.theta) for e in independent], EFFECTS),
+        structures=structures,
         theta=system.theta_priors[theta_at],
         constants=np.array([c.first + j for c in coefficients for j in range(len(c.densities))], np.int64),
         of_constants=as_rows([density for c in coefficients for density in c.densities]),
@@ -212,7 +267,7 @@ def lay_out(system: System, predictors: list[int], factors: Factors) -> Layout:
         W=columns_of(system, effects, coefficients, in_tiers=True),
         rest=columns_of(system, other_effects, [c for c in system.coefficients if c.predictor not in predictors]),
         index=np.concatenate([*index, system.first_theta + theta_at, *local_index]).astype(np.uint32),
-        pattern=_tree(system, factors.nested, widths[: len(factors.nested)], size),
+        pattern=pattern,
         priors=priors,
         Lambda=Lambda,
         sigma=sigma,

@@ -154,7 +154,9 @@ class _Packer:
         self.values[column : column + width] = gaussian.Z.T
         first, theta = self.filled, len(self.theta_priors)
         for k in gaussian.blocks:
-            self.effects.append(Effects(m, column, factor, first, width, k, theta, gaussian.precision))
+            self.effects.append(
+                Effects(m, column, factor, first, width, k, theta, gaussian.precision, structure=gaussian.structure)
+            )
             column, first, theta = column + k, first + k, theta + self.effects[-1].theta_size
         own = slice(self.filled, self.filled + _size(gaussian))
         self.places.append(Place(term, gaussian, own, self.add_theta(gaussian.densities, gaussian.start)))

@@ -12,6 +12,7 @@ from auglm.numerics.jit import kernel, record
 from auglm.numerics.vectors import add_scaled, dot
 from auglm.priors.correlations import set_correlation_factor
 from auglm.priors.density import log_density
+from auglm.sampling.core.structures import Structures, add_structured_gradient
 
 EFFECTS = record(first=np.int64, levels=np.int64, k=np.int64, theta=np.int64)
 """k correlated effects per level, at b[first + a * levels + level]. Their covariance starts at theta[theta]."""
@@ -34,6 +35,8 @@ class Priors(NamedTuple):
     """The entries of b that are parameters with no formula."""
     of_constants: np.ndarray
     """A `Density` for each of those."""
+    structures: Structures | None = None
+    """The effects whose levels are related. They are not among `effects`."""
 
 
 @kernel
@@ -71,6 +74,7 @@ def log_prior(priors: Priors, P: np.ndarray, Lambda: np.ndarray, b: np.ndarray, 
             for c in range(block.k):
                 source, target = b[block.first + c * block.levels :], gradient[block.first + a * block.levels :]
                 add_scaled(-Lambda[j, a, c], source, target, block.levels)
+    add_structured_gradient(priors.structures, Lambda, b, gradient)
     for a in range(p):
         gradient[q + a] = P[a, p] - dot(P[a], b[q:], p)
         total += P[a, p] * b[q + a]

@@ -11,6 +11,7 @@ from auglm.families.base import Family
 from auglm.families.likelihood import Likelihood
 from auglm.priors.density import Density
 from auglm.sampling.core.local_scales import SHRUNK
+from auglm.terms.precision import Precision
 
 NO_FACTOR = -1
 
@@ -56,9 +57,13 @@ class Effects(NamedTuple):
     """If the covariance is known, in which case it has no entries in theta."""
     columns: int = 0
     """If not zero there is no factor: these are penalised effects, and each of so many has a column of its own."""
+    structure: Precision | None = None
+    """If the levels are related, in which case k is one."""
 
     @property
     def theta_size(self) -> int:
+        if self.structure and self.structure.rho_range:
+            return 2
         return 0 if self.precision is not None else self.k * (self.k + 1) // 2
 
 

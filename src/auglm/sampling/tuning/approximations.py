@@ -15,7 +15,7 @@ def match_spread(block: HmcBlock, tuning: HmcTuning, positions: np.ndarray) -> H
     """Without groups, give the approximation the draws' spread where that is far from the curvature's, as under
     separation or against a bound. With shrinkage priors, the spread is that of a mixture, and no guide."""
     layout, approximation, (n, p) = block.layout, tuning.approximation, (len(positions), block.layout.size)
-    if len(layout.priors.effects) or len(layout.priors.shrunk) or n < thresholds.DRAWS_PER_COEFFICIENT * p:
+    if layout.has_effects or len(layout.priors.shrunk) or n < thresholds.DRAWS_PER_COEFFICIENT * p:
         return tuning
     b, Lt = positions[:, layout.b_index], layout.coefficient_root(block.whitened(approximation, positions[0]).given)
     u = (b - (mean := b.mean(axis=0))) @ Lt.T

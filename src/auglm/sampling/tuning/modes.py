@@ -73,11 +73,12 @@ def _peaks(heights: np.ndarray) -> list[int]:
 
 
 def _scan(sampler: Sampler, mode: Mode) -> tuple[np.ndarray, list[np.ndarray]]:
-    """The position with each sd in turn moved to its highest peak, and a position at each lower peak."""
+    """The position with each sd or rho in turn moved to its highest peak, and a position at each lower peak."""
     best, rivals = mode.position.copy(), []
     for space in _spaces(sampler, mode, best):
         layout = space.layout
-        for entry in *layout.sds, *layout.global_scales, *[layout.sigma] * (layout.sigma is not None):
+        sigma = [] if layout.sigma is None else [layout.sigma]
+        for entry in layout.sds + layout.rhos + layout.global_scales + sigma:
             at, heights = layout.theta_index[entry], _along(space, best[layout.theta_index], entry, _GRID)
             if heights.max() == -np.inf:
                 continue
@@ -201,8 +202,10 @@ def _weigh(sampler: Sampler, mode: Mode) -> Mode:
     for space in others:
         shrunk = space.layout.priors.shrunk.view(np.recarray)  # the first block has counted their priors
         total += space.given.log_weight[0] - sum(map(log_local_prior, shrunk, space.core.local, strict=True))
-        for block, Lambda in zip(space.layout.priors.effects, space.given.Lambda, strict=True):
+        for block, Lambda in zip(space.layout.priors.effects, space.given.Lambda, strict=False):
             k, levels = block["k"], block["levels"]
             effects = space.b[block["first"] :][: k * levels].reshape(k, levels)
             total -= np.sum(effects * (Lambda[:k, :k] @ effects)) / 2
+        if structures := space.layout.priors.structures:
+            total -= structures.quadratic(space.given.Lambda, space.b) / 2
     return mode._replace(log_mass=total if np.isfinite(total) else -np.inf)

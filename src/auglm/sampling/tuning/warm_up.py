@@ -91,9 +91,7 @@ def _first_guess(sampler: Sampler, mode: Mode, first_draws: int) -> Tuning:
             continue
         target = thresholds.TARGET_WITH_THETA if len(layout.theta_index) else thresholds.TARGET
         target = thresholds.TARGET_IF_BOUNDED if system.family.is_bounded else target
-        plain = layout.is_alone and not (
-            len(layout.priors.effects) or len(layout.priors.shrunk) or system.family.is_bounded
-        )
+        plain = layout.is_alone and not (layout.has_effects or len(layout.priors.shrunk) or system.family.is_bounded)
         tall = thresholds.LEAST_COLUMNS <= layout.size <= system.y.shape[1] / thresholds.ROWS_PER_COLUMN
         queue = thresholds.QUEUE * (plain and tall and first_draws >= thresholds.LEAST_DRAWS)
         found.append(HmcTuning(proposal, approximation, 1.0, thresholds.ANGLE, target, queue))
