@@ -10,6 +10,7 @@ from auglm.terms.span import Span
 
 _COLLINEAR = "the columns of {} are collinear, so the data cannot tell these coefficients apart"
 _SEPARATED = "the data do not bound {} (separation, or a cell with no events): the fit improves without end"
+_STEPS, _MOST_STEPS, _MOST_EVENINGS = 16, 30, 6
 
 
 class IdentificationWarning(UserWarning):
@@ -52,21 +53,37 @@ def _escape(X: np.ndarray, basis: np.ndarray, signs: np.ndarray) -> np.ndarray:
     stride = len(X) // (200 + 10 * X.shape[1])
     while True:
         rows = slice(None, None, max(stride, 1))
-        U, target = X[rows] @ basis, (signs[rows] + 1) / 2
-        eta, ridge = np.zeros(len(U)), 1e-12 * np.eye(basis.shape[1])
-        bounded = False
-        for _ in range(16):
-            p = expit(eta)
-            curvature = (U.T * (p * (1 - p))) @ U + ridge
-            step = np.linalg.solve(curvature, U.T @ (target - p))
-            change = U @ step
-            # Weights that balance the rows and stay positive after this step prove that no direction escapes.
-            if bounded := np.abs(change).max(initial=0) < 0.5:
-                break
-            eta += change
-        if bounded and (stride <= 1 or np.linalg.eigvalsh(curvature).min(initial=1) > 1e-8):
+        step, is_bounded = _newton(U := X[rows] @ basis, signs[rows], _STEPS)
+        if is_bounded or (stride <= 1 and _newton(_evened(U), signs, _MOST_STEPS)[1]):
             return np.zeros(len(basis))
         if stride <= 1:
-            escapes = (change * signs > -1e-3).all() and (np.abs(change[signs == 0]) < 1e-3).all()
-            return basis @ step * escapes
+            return basis @ step
         stride //= 8
+
+
+def _newton(U: np.ndarray, signs: np.ndarray, most: int) -> tuple[np.ndarray, bool]:
+    """The last step of a logistic regression on the signs, and whether it proves that there is a maximum."""
+    eta, ridge = np.zeros(len(U)), 1e-12 * np.eye(U.shape[1])
+    for _ in range(most):
+        p = expit(eta)
+        curvature = (U.T * (p * (1 - p))) @ U + ridge
+        step = np.linalg.solve(curvature, U.T @ ((signs + 1) / 2 - p))
+        # Weights that balance the rows and stay positive after this step prove that no direction escapes.
+        if np.abs(change := U @ step).max(initial=0) < 0.5:
+            return step, np.linalg.eigvalsh(curvature).min(initial=1) > 1e-10
+        eta += change
+    return step, False
+
+
+def _evened(U: np.ndarray) -> np.ndarray:
+    """In another basis, and each rescaled, so that the rows have one length and point every way.
+
+    That changes no sign. Beside a few far rows, the rest would otherwise look as if they did not move.
+    """
+    for _ in range(_MOST_EVENINGS):
+        U = U / (np.sqrt(np.vecdot(U, U))[:, None] + 1e-300)
+        values, vectors = np.linalg.eigh(U.T @ U)
+        if values[0] > 0.02 * values[-1]:
+            break
+        U = U @ (vectors / np.sqrt(np.maximum(values / values[-1], 1e-12)))
+    return U / (np.sqrt(np.vecdot(U, U))[:, None] + 1e-300)
