@@ -14,19 +14,16 @@ from auglm.priors.density import log_density
 from auglm.sampling.core.pack import pack
 from auglm.sampling.core.system import System
 from auglm.sampling.gibbs.linear_regression import can_draw_directly
-from auglm.sampling.jumps import Mode
 from auglm.sampling.refusals import refuse_too_many_curvatures
 from auglm.sampling.sampler import Sampler
 from auglm.sampling.split_hmc.expansion import Expansion, expand
 from auglm.sampling.tuning.modes import find_modes
-from auglm.sampling.tuning.newton import climb
+from auglm.sampling.tuning.settle import settle
 from auglm.specification.specification import Specification
 from auglm.terms.conflict import Estimate
 
 _SAMPLE, _MOST_STRIDE = 4000, 50
 """A default that does not matter beside a sample of the rows matters less still beside them all."""
-_SETTLED, _MOST_CLIMBS = 0.2, 60
-"""A mode has been reached once Newton's method changes no row's predictor by this share of its size."""
 _SPIKE = 1e6
 """Information that grows by this factor under flat priors comes from noise that vanishes in rows fitted exactly."""
 _TRACE = 0.01
@@ -82,12 +79,12 @@ def _peak(specification: Specification, flat: bool) -> _Peak | None:
         return None
     if not (np.isfinite(position).all() and np.isfinite(root).all()):
         return None
-    ends = np.cumsum([c.size for c in system.coefficients])
-    roots = {c.first: c.basis @ root[end - c.size : end] for c, end in zip(system.coefficients, ends, strict=True)}
+    entries = np.concatenate([np.arange(c.first, c.first + c.size) for c in system.coefficients])
     estimates = {}
     for place in packed.places:
         b, theta = place.read(position)
-        estimates[id(place.term)] = Estimate(b, roots.get(place.b.start, root[:0]), theta)
+        own = root[(entries >= place.b.start) & (entries < place.b.stop)]
+        estimates[id(place.term)] = Estimate(b, place.T @ own if len(own) else own, theta)
     return _Peak([estimates[id(term)] for term in specification.terms], information)
 
 
@@ -111,7 +108,7 @@ def _laplace(system: System, flat: bool) -> tuple[np.ndarray, np.ndarray, float]
     refuse_too_many_curvatures(system)
     for _ in range(2 if flat and system.effects else 1):  # an sd's best value changes as b settles
         sampler = Sampler(system)
-        mode = _settle(sampler, find_modes(sampler)[0])
+        mode = settle(sampler, find_modes(sampler)[0])
         system = replace(system, start=mode.position)
     if flat and not system.conjugate:
         expansion = _without_separated_rows(expand(system, mode.position[None]), system.sizes)
@@ -133,18 +130,3 @@ def _without_separated_rows(expansion: Expansion, sizes: tuple[float, ...]) -> E
         rows = order[information[order].cumsum() < _TRACE]
         expansion.omega[m, :, rows] = expansion.omega[:, m, rows] = 0
     return expansion
-
-
-def _settle(sampler: Sampler, mode: Mode) -> Mode:
-    """Climb on. Where a few rows far out hold all the curvature, many steps gain almost nothing before the rest."""
-    system = sampler.system
-    for _ in range(0 if system.conjugate else _MOST_CLIMBS):
-        before, mode = mode, climb(sampler, mode.position)
-        step = mode.position - before.position
-        changes = (
-            np.abs(step[c.places] @ system.values[c.values :][: c.size]).max() / system.sizes[c.predictor]
-            for c in system.coefficients
-        )
-        if max(changes) < _SETTLED:
-            break
-    return mode

@@ -12,7 +12,7 @@ from auglm.families.augmentations import Scheme
 from auglm.families.likelihood import Likelihood, Numbers, compile_likelihood, likelihood_of_rows
 from auglm.families.links import Link, Log, PymcLaw, Tensor
 from auglm.families.probabilities import inverse_link
-from auglm.formula.arrays import Response
+from auglm.formula.arrays import Response, Rows
 from auglm.messages import listing, offending_rows, unknown
 from auglm.notation import Formula, with_symbols
 from auglm.priors.prior import Prior
@@ -156,6 +156,10 @@ class Family:
     def size(self, outcome: Outcome, offset: np.ndarray) -> float:
         """The size of the main predictor, which scales the default priors."""
         return self.link.size(self.typical(outcome), offset)
+
+    def least_size(self, rows: Rows) -> float:
+        """What `size` must be at least, given what the later formulas say."""
+        return 0.0
 
     def main_parameters(self, outcome: Outcome, offset: np.ndarray) -> list[Parameter]:
         """Those that the first formula models. Their widths are in units of `size`."""

@@ -9,6 +9,7 @@ from auglm.families.augmentations import CONJUGATE
 from auglm.families.base import Family, Outcome, Parameter, Predictors
 from auglm.families.likelihood import Numbers
 from auglm.families.links import Identity, Link, Log, Mean, PymcLaw, Tensor, spread
+from auglm.formula.arrays import Rows
 from auglm.numerics.jit import inline
 from auglm.numerics.special import LOG_2PI, exp
 from auglm.priors.prior import Prior
@@ -42,6 +43,13 @@ class Gaussian(Family):
 
     def log_constant(self, outcome: Outcome) -> np.ndarray | float:
         return -LOG_2PI / 2
+
+    def least_size(self, rows: Rows) -> float:
+        """If each row's sd is known, the usual distance between two rows. A few can agree far better by chance."""
+        noise = rows.others.get("sigma")
+        if noise is None or noise.columns or not isinstance(self.link, Identity):
+            return 0.0
+        return float(np.sqrt(2 * np.exp(2 * noise.offset).mean()))
 
     def other_parameters(self, outcome: Outcome, size: float) -> list[Parameter]:
         sd = spread(self.typical(outcome))

@@ -19,6 +19,7 @@ from auglm.sampling.threads import Threads
 from auglm.sampling.tuning import thresholds
 from auglm.sampling.tuning.mixing import autocorrelation_time
 from auglm.sampling.tuning.modes import find_modes
+from auglm.sampling.tuning.settle import settle
 from auglm.sampling.tuning.warm_up import start_chains, warm_up
 from auglm.settings import Settings
 from auglm.specification.run import Run
@@ -98,6 +99,7 @@ def _warm_up(packed: Packed, sampler: Sampler, settings: Settings, threads: Thre
     if not sampler.has_latents:
         refuse_too_many_curvatures(sampler.system)
     modes = find_modes(sampler)
+    modes[0] = settle(sampler, modes[0])
     refuse_vanishing_noise(packed, modes[0].position)
     chains = start_chains(sampler, modes[0], settings.seed.spawn(settings.chains))
     tuning = warm_up(sampler, modes, chains, settings.tune, threads)

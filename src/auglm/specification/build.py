@@ -40,6 +40,7 @@ def specify(design: Design, family: Family, priors: Mapping[str, Prior]) -> Spec
     main = family.main_parameters(seen, rows.mean.offset)
     if INTERCEPT not in rows.mean.columns:  # the noise or the group effects may have to make up the level
         size = max(size, max(abs(parameter.centre) for parameter in main) * span.nearest_constant[1])
+    size = max(size, family.least_size(rows))
     others = family.other_parameters(seen, size)
     for name in rows.others.keys() - (names := [parameter.name for parameter in others]):
         raise unknown(f"parameter of the {family.name} family", name, names)

@@ -10,7 +10,7 @@ from auglm.terms.span import Span
 
 _COLLINEAR = "the columns of {} are collinear, so the data cannot tell these coefficients apart"
 _SEPARATED = "the data do not bound {} (separation, or a cell with no events): the fit improves without end"
-_STEPS, _MOST_STEPS, _MOST_EVENINGS = 16, 30, 6
+_STEPS, _MOST_EVENINGS = 16, 4
 
 
 class IdentificationWarning(UserWarning):
@@ -53,26 +53,28 @@ def _escape(X: np.ndarray, basis: np.ndarray, signs: np.ndarray) -> np.ndarray:
     stride = len(X) // (200 + 10 * X.shape[1])
     while True:
         rows = slice(None, None, max(stride, 1))
-        step, is_bounded = _newton(U := X[rows] @ basis, signs[rows], _STEPS)
-        if is_bounded or (stride <= 1 and _newton(_evened(U), signs, _MOST_STEPS)[1]):
+        step, _, is_bounded = _newton(U := X[rows] @ basis, signs[rows], _STEPS)
+        if is_bounded:
             return np.zeros(len(basis))
         if stride <= 1:
-            return basis @ step
+            return basis @ step * _newton(_evened(U), signs, 3 * _STEPS)[1]
         stride //= 8
 
 
-def _newton(U: np.ndarray, signs: np.ndarray, most: int) -> tuple[np.ndarray, bool]:
-    """The last step of a logistic regression on the signs, and whether it proves that there is a maximum."""
+def _newton(U: np.ndarray, signs: np.ndarray, most: int) -> tuple[np.ndarray, bool, bool]:
+    """The last step of a logistic regression on the signs; whether it escapes, and whether it proves that none can."""
     eta, ridge = np.zeros(len(U)), 1e-12 * np.eye(U.shape[1])
-    for _ in range(most):
+    for count in range(1, most + 1):
         p = expit(eta)
         curvature = (U.T * (p * (1 - p))) @ U + ridge
         step = np.linalg.solve(curvature, U.T @ ((signs + 1) / 2 - p))
         # Weights that balance the rows and stay positive after this step prove that no direction escapes.
         if np.abs(change := U @ step).max(initial=0) < 0.5:
-            return step, np.linalg.eigvalsh(curvature).min(initial=1) > 1e-10
+            return step, False, np.linalg.eigvalsh(curvature).min(initial=1) > 1e-8
+        if count >= _STEPS and (change * signs > -1e-5).all() and (np.abs(change[signs == 0]) < 1e-5).all():
+            return step, True, False
         eta += change
-    return step, False
+    return step, False, False
 
 
 def _evened(U: np.ndarray) -> np.ndarray:
