@@ -55,12 +55,14 @@ def simulated(name, link=None, n=80, seed=0, other=None, groups=6, sd=0.0):
     rng, family = np.random.default_rng(seed), FAMILIES[name](link)
     frame = pd.DataFrame({"x": rng.uniform(-1, 1, n), "w": rng.uniform(-1, 1, n), "g": np.arange(n) % groups})
     unit = 0.6 * frame.x.to_numpy() + rng.normal(0, sd, groups)[frame.g]
-    is_probability = family.symbol == "p" or name == "beta"
+    is_probability = family.symbol == "p" or family.highest == 1
     eta = [
         family.link.forward(0.45 if is_probability else 3.0) * (1 + 0.4 * unit) if family.link.bounded else 0.5 + unit
     ]
     for parameter in other_parameters(name):
-        value = other or {"sigma": 0.5, "zi": 0.3, "variance": 0.5}.get(parameter.name, 5.0)
+        value = other or (
+            0.3 if parameter.link.support == "unit" else 0.5 if parameter.name in ("sigma", "variance") else 5.0
+        )
         eta.append(np.full(n, parameter.link.forward(value)))
     if name == "categorical":
         eta.append(-0.5 * eta[0])

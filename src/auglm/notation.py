@@ -27,7 +27,7 @@ class Line(NamedTuple):
 
 def with_symbols(text: str) -> Formula:
     """Only for this package's own text, where `mu` is never a user's column."""
-    pieces = re.split(r"\b(mu|sigma|phi|p)\b", text)
+    pieces = re.split(r"\b(mu|sigma|phi|nu|p)\b", text)
     return [Symbol(piece) if i % 2 else piece for i, piece in enumerate(pieces) if piece]
 
 

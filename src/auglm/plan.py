@@ -16,6 +16,8 @@ def choose(specification: Specification) -> tuple[str, str]:
     """The sampler that "auto" runs, and why."""
     if prior := next(iter(specification.priors_for_nuts), None):
         return "nuts", f"the compiled samplers do not take the prior {prior}"
+    if feature := specification.family.only_for_nuts:
+        return "nuts", f"the compiled samplers do not take {feature}"
     if specification.is_conjugate:
         return "gibbs", "the model is conjugate"
     return "split_hmc", "it mixes well where augmentation is slow or does not exist"
@@ -30,10 +32,12 @@ def check(specification: Specification, sampler: str, settings: Settings) -> str
         sampler = choose(specification)[0]
     if sampler == "gibbs" and not family.scheme:
         raise ValueError(
-            f"The {family.name} family with the {family.link.name} link has no Gibbs augmentation. "
-            f"The samplers that apply are {'' if prior else "'split_hmc', "}'nuts' and 'auto'."
+            f"{family.without_scheme} has no Gibbs augmentation. "
+            f"The samplers that apply are {'' if prior or family.only_for_nuts else "'split_hmc', "}'nuts' and 'auto'."
         )
     compiled = sampler in ("gibbs", "split_hmc")
+    if compiled and family.only_for_nuts:
+        raise ValueError(f"sampler={sampler!r} does not take {family.only_for_nuts}. Use sampler='nuts' or 'auto'.")
     if compiled and prior:
         raise ValueError(f"sampler={sampler!r} does not take the prior {prior}. Use sampler='nuts' or 'auto'.")
     if compiled and settings.target_accept is not None:
@@ -42,7 +46,7 @@ def check(specification: Specification, sampler: str, settings: Settings) -> str
         others = "'gibbs'" if family.scheme else "'nuts'"
         raise ValueError(exact.message + f" To leave it to the prior, use sampler={others}." * (not exact.has_ties))
     if settings.keep_latent and not (sampler == "gibbs" and family.scheme and family.scheme.latent):
-        raise ValueError("keep_latent needs sampler='gibbs' and a model with Albert-Chib or Pólya-gamma augmentation.")
+        raise ValueError("keep_latent needs sampler='gibbs' and a model whose augmentation has latent variables.")
     return sampler
 
 

@@ -94,7 +94,7 @@ def _least_squares(system: System) -> tuple[np.ndarray, np.ndarray, float]:
     p, prior = coefficients.size, coefficients.gaussian
     W, log_sigma = system.values[:p], system.start[p]
     gram, h, grid = W @ W.T, W @ y, log_sigma + _LOG_SIGMAS
-    on_sigma = log_density(system.theta_priors[0], grid)[0] - max(len(y) - p, 0) * grid
+    on_sigma = log_density(system.theta_priors[0], grid)[0] - max(system.observations - p, 0) * grid
     for _ in range(2):
         tau = np.exp(-2 * log_sigma)
         root = np.linalg.inv(np.linalg.cholesky(prior[:, :p] + tau * gram)).T

@@ -3,27 +3,14 @@
 import numpy as np
 import pandas as pd
 import pytest
+from laws import log_density
 from monte_carlo import FAMILY_LINKS, TOLERANCE, assert_same_posterior, simulated
 from scipy import stats
-from scipy.special import expit, log_softmax
+from scipy.integrate import tanhsinh
 
 from auglm import Model
 
 every_link = pytest.mark.parametrize(("name", "link"), FAMILY_LINKS)
-
-LOG_DENSITIES = {
-    "gaussian": lambda y, n, mu, a: stats.norm.logpdf(y, mu, np.exp(a)),
-    "lognormal": lambda y, n, mu, a: stats.lognorm.logpdf(y, np.exp(a), scale=np.exp(mu)),
-    "bernoulli": lambda y, n, mu, a: stats.bernoulli.logpmf(y, mu),
-    "binomial": lambda y, n, mu, a: stats.binom.logpmf(y, n, mu),
-    "poisson": lambda y, n, mu, a: stats.poisson.logpmf(y, mu),
-    "negative_binomial": lambda y, n, mu, a: stats.nbinom.logpmf(y, np.exp(a), expit(a - np.log(mu))),
-    "zero_inflated_poisson": lambda y, n, mu, a: np.log(expit(a) * (y == 0) + expit(-a) * stats.poisson.pmf(y, mu)),
-    "gamma": lambda y, n, mu, a: stats.gamma.logpdf(y, np.exp(a), scale=mu / np.exp(a)),
-    "gamma_constant_variance": lambda y, n, mu, a: stats.gamma.logpdf(y, mu**2 / np.exp(a), scale=np.exp(a) / mu),
-    "beta": lambda y, n, mu, a: stats.beta.logpdf(y, mu * np.exp(a), (1 - mu) * np.exp(a)),
-    "categorical": lambda y, n, p, a: log_softmax([0 * p, np.log(p / (1 - p)), a], 0)[y.astype(int), range(len(y))],
-}
 
 
 def setting(name, link):
@@ -31,15 +18,23 @@ def setting(name, link):
     specification = Model(f"{left} ~ x", frame, name, link)._specification
     family, rng = specification.family, np.random.default_rng(1)
     eta = [rng.uniform(0.1, 0.9, len(frame))]
-    for _ in specification.predictors[1:]:
-        eta.append(rng.uniform(-1, 0, len(frame)) if name == "lognormal" else rng.uniform(-2, 3, len(frame)))
+    for predictor in specification.predictors[1:]:  # fourth moments must stay moderate
+        limits = (-1, 0) if predictor.parameter.name == "sigma" and name != "gaussian" else (-2, 3)
+        eta.append(
+            rng.uniform(
+                *{"student_t nu": (2.5, 4), "weibull shape": (-0.5, 2)}.get(
+                    f"{name} {predictor.parameter.name}", limits
+                ),
+                len(frame),
+            )
+        )
     return family, specification.outcome, np.array(eta)
 
 
 @every_link
 def test_log_likelihood_is_scipys(name, link):
     family, outcome, eta = setting(name, link)
-    expected = LOG_DENSITIES[name](outcome.y, outcome.trials, family.link.inverse(eta[0]), eta[-1])
+    expected = log_density(name, outcome.y, outcome.trials, family.link.inverse(eta[0]), *eta[1:])
     np.testing.assert_allclose(family.log_likelihood(outcome, eta), expected, rtol=1e-10, atol=1e-10)
 
 
@@ -59,10 +54,30 @@ def test_simulation_has_the_stated_mean_and_variance(name, link):
     family, outcome, eta = setting(name, link)
     eta, trials = np.repeat(eta[:, :1], 100_000, axis=1), outcome.trials[0]
     y = family.simulate(np.random.default_rng(2), eta, np.full(100_000, trials))
-    mean, variance = trials * family.mean(eta)[0], trials * family.variance(eta)[0]
+    mean, variance = trials * family.mean(eta)[0], family.response_variance(eta, np.full(1, trials))[0]
     y = y[:, None] == np.arange(len(mean)) if np.ndim(mean) else y
     for x, expected in ((y, mean), ((y - mean) ** 2, variance)):
         assert (np.abs(x.mean(axis=0) - expected) < TOLERANCE * x.std(axis=0) / np.sqrt(len(x))).all()
+
+
+@every_link
+def test_the_tails_are_the_sums_or_integrals_of_the_density(name, link):
+    family, outcome, eta = setting(name, link)
+    if family.classes(outcome):
+        return
+    eta, trials = eta[:, 0], outcome.trials[0]
+    y = np.array([-np.inf, -1, 0, 0.2, 0.6, 1, 1.5, 3, np.inf])
+    lower, upper = np.exp(family.log_tails(y, eta, trials))
+    np.testing.assert_allclose([*(lower + upper), lower[0], upper[-1]], [1] * len(y) + [0, 0], atol=1e-12)
+
+    def density(x):
+        return np.exp(log_density(name, x, trials, family.link.inverse(eta[0]), *eta[1:]))
+
+    for low, high, found in zip(y[1:-2], y[2:-1], np.diff(lower)[1:-1], strict=True):
+        atoms = range(4) if family.discrete else [0, 1][: 1 + (family.highest == 1)] if family.has_extra_zeros else []
+        expected = sum(density(np.array([k]))[0] for k in atoms if low < k <= high)
+        expected += 0 if family.discrete else tanhsinh(density, low + 1e-300, high - 1e-15).integral
+        assert found == pytest.approx(expected, abs=1e-6)
 
 
 def test_negative_binomial_becomes_poisson_without_cancelling():
@@ -76,7 +91,8 @@ def test_negative_binomial_becomes_poisson_without_cancelling():
     ("name", "bad"),
     [("poisson", 2.5), ("poisson", -1), ("negative_binomial", 0.5), ("zero_inflated_poisson", -2), ("gamma", 0),
      ("gamma_constant_variance", -1), ("lognormal", 0), ("beta", 0), ("beta", 1), ("bernoulli", 2), ("bernoulli", 0.5),
-     ("binomial", 99), ("binomial", -1), ("binomial", 0.5), ("categorical", 0.5)],
+     ("binomial", 99), ("binomial", -1), ("binomial", 0.5), ("categorical", 0.5), ("weibull", 0), ("beta_binomial", 99),
+     ("hurdle_gamma", -1), ("hurdle_poisson", 0.5), ("zero_one_inflated_beta", 1.5)],
 )  # fmt: skip
 def test_a_value_outside_the_support_is_named_with_its_row(name, bad):
     left, frame = simulated(name)

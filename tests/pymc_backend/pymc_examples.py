@@ -35,13 +35,18 @@ RESPONSES = {
     "gaussian": "real",
     "bernoulli": "binary",
     "binomial": "p(wins, trials)",
+    "beta_binomial": "p(wins, trials)",
+    "zero_inflated_binomial": "p(wins, trials)",
+    "hurdle_gamma": "I(positive * binary)",
+    "hurdle_lognormal": "I(positive * binary)",
+    "zero_one_inflated_beta": "ifelse(count > 2, share, binary)",
     "beta": "share",
     "categorical": "kind",
 }
 
 
 def example(family, link=None, right="x + (1 | g)", priors=None, others=(), data=None):
-    response = RESPONSES.get(family, "count" if FAMILIES[family].discrete else "positive")
+    response = RESPONSES.get(family, "count" if FAMILIES[family]().discrete else "positive")
     return Model([f"{response} ~ {right}", *others], frame() if data is None else data, family, link, priors)
 
 

@@ -43,4 +43,9 @@ def likelihood(specification: Specification) -> Line:
         remark = f"the classes are {listing(map(repr, classes))}"
     elif classes:
         remark = f"the success is {classes[1]!r}, against {classes[0]!r}"
-    return Line([specification.design.response.name], "~", with_symbols(family.law), remark)
+    return Line(
+        [specification.design.response.name],
+        "~",
+        with_symbols(family.law),
+        "; ".join(filter(None, [remark, *specification.outcome.additions.remarks])),
+    )

@@ -9,7 +9,7 @@ from auglm.posterior.tables import NO_MATHJAX
 
 _WIDTH = 100
 _WIDEST_LEFT = 28
-GREEK = {"beta": "β", "mu": "μ", "sigma": "σ", "phi": "φ"}
+GREEK = {"beta": "β", "mu": "μ", "sigma": "σ", "phi": "φ", "nu": "ν"}
 # These work in mathematics mode alike in LaTeX, MathJax and KaTeX, which disagree about escapes inside \text.
 _LATEX = str.maketrans(
     {character: "\\" + character for character in "$_%#&{} "}

@@ -3,6 +3,7 @@
 from auglm.families.base import Family
 from auglm.families.bernoulli import Bernoulli
 from auglm.families.beta import Beta
+from auglm.families.beta_binomial import BetaBinomial
 from auglm.families.binomial import Binomial
 from auglm.families.categorical import Categorical
 from auglm.families.gamma import Gamma
@@ -12,7 +13,18 @@ from auglm.families.lognormal import LogNormal
 from auglm.families.names import unknown_family, unknown_link
 from auglm.families.negative_binomial import NegativeBinomial
 from auglm.families.poisson import Poisson
-from auglm.families.zero_inflated_poisson import ZeroInflatedPoisson
+from auglm.families.student_t import StudentT
+from auglm.families.weibull import Weibull
+from auglm.families.zero_heavy import (
+    HurdleGamma,
+    HurdleLogNormal,
+    HurdleNegativeBinomial,
+    HurdlePoisson,
+    ZeroInflatedBinomial,
+    ZeroInflatedNegativeBinomial,
+    ZeroInflatedPoisson,
+)
+from auglm.families.zero_one_inflated_beta import ZeroOneInflatedBeta
 
 FAMILIES: dict[str, type[Family]] = {
     family.name: family
@@ -28,6 +40,16 @@ FAMILIES: dict[str, type[Family]] = {
         LogNormal,
         Beta,
         Categorical,
+        StudentT,
+        Weibull,
+        BetaBinomial,
+        ZeroInflatedNegativeBinomial,
+        ZeroInflatedBinomial,
+        HurdlePoisson,
+        HurdleNegativeBinomial,
+        HurdleGamma,
+        HurdleLogNormal,
+        ZeroOneInflatedBeta,
     )
 }
 

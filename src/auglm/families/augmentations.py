@@ -6,8 +6,9 @@ sets `omega` and `kappa` so that row i contributes kappa_i eta_i - omega_i eta_i
 
 import math
 from collections.abc import Callable
+from functools import partial
 from operator import itemgetter
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numba import types
@@ -84,7 +85,8 @@ class Scheme(NamedTuple):
     """One way to make a likelihood conditionally Gaussian."""
 
     name: str
-    draw: Augment
+    draw: Augment | partial[Augment]
+    """A function that is made from others is given as the call that makes it, which can be sent to another process."""
     latent: str | None
     """The latent variable's symbol, or None if there is none."""
     fixed_omega: Callable[[Array], Array] | None = None
@@ -92,7 +94,11 @@ class Scheme(NamedTuple):
 
     @property
     def compiled(self) -> Augment:
-        return pointer(self.draw, (RNG_TYPE, MATRIX, MATRIX, types.int64, VECTOR, VECTOR, VECTOR))
+        return pointer(_made(self.draw), (RNG_TYPE, MATRIX, MATRIX, types.int64, VECTOR, VECTOR, VECTOR))
+
+
+def _made(part: Any) -> Any:
+    return part.func(*map(_made, part.args)) if isinstance(part, partial) else part
 
 
 ALBERT_CHIB = Scheme("Albert-Chib", albert_chib, "v", fixed_omega=itemgetter(1))

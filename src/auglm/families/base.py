@@ -11,7 +11,10 @@ import pandas as pd
 from auglm.families.augmentations import Scheme
 from auglm.families.likelihood import Likelihood, Numbers, compile_likelihood, likelihood_of_rows
 from auglm.families.links import Link, Log, PymcLaw, Tensor
+from auglm.families.normal_schemes import LogScale
 from auglm.families.probabilities import inverse_link
+from auglm.families.tails import Tails, log_between
+from auglm.formula.additions import EXACT, INTERVAL, LEFT, RIGHT, Additions, half_open
 from auglm.formula.arrays import Response, Rows
 from auglm.messages import listing, offending_rows, unknown
 from auglm.notation import Formula, with_symbols
@@ -19,7 +22,7 @@ from auglm.priors.prior import Prior
 
 type Predictors = Sequence[np.ndarray]
 """One array for each of the family's parameters, on its link's scale, with rows on the last axis. That of a parameter
-with no formula may have length 1 there."""
+with no formula may have length 1 there. A known error and the bounds of a truncation come last, on their own scale."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,9 +35,33 @@ class Outcome:
     """Ones, except for a binomial."""
     classes: tuple[str, ...] | None = None
     """The labels of a two-level or categorical response, the reference first."""
+    additions: Additions = Additions()
 
     def take(self, rows: np.ndarray | slice) -> Outcome:
-        return replace(self, y=self.y[rows], trials=self.trials[rows])
+        return replace(self, y=self.y[rows], trials=self.trials[rows], additions=self.additions.take(rows))
+
+    @property
+    def weights(self) -> np.ndarray:
+        return np.ones(len(self.y)) if self.additions.weights is None else self.additions.weights
+
+    @property
+    def counts(self) -> np.ndarray:
+        """How many times each row counts in an average: once for each trial, times its weight."""
+        return self.trials if self.additions.weights is None else self.trials * self.additions.weights
+
+    @property
+    def is_censored(self) -> np.ndarray:
+        return np.zeros(len(self.y), bool) if self.additions.censoring is None else self.additions.censoring != EXACT
+
+    def interval(self, discrete: bool) -> tuple[np.ndarray, np.ndarray]:
+        """Each row says that low < y ≤ high. The ends are equal for a continuous response that is not censored."""
+        given, low, high = self.additions, self.y, self.y
+        if (codes := given.censoring) is not None:
+            low = np.where(codes == LEFT, -np.inf if given.lb is None else given.lb, low)
+            high = np.where(
+                codes == RIGHT, np.inf, high if given.upper is None else np.where(codes == INTERVAL, given.upper, high)
+            )
+        return half_open(low, high if given.ub is None else np.minimum(high, given.ub), discrete)
 
 
 class Parameter(NamedTuple):
@@ -79,19 +106,29 @@ def _likelihood(family: Family, statistics: int, predictors: int) -> Likelihood:
 class Family:
     """A response distribution together with one of its links."""
 
-    name: ClassVar[str]
+    name: str
     links: ClassVar[tuple[Link, ...]]
     """The default first."""
     schemes: ClassVar[dict[str, Scheme]] = {}
     """The Gibbs augmentation for each link that has one."""
-    law: ClassVar[str]
+    law: str
     """The distribution as it is printed."""
     symbol: ClassVar[str] = "mu"
     """What `law` calls the quantity under the link."""
     discrete: ClassVar[bool] = False
     has_trials: ClassVar[bool] = False
-    support: ClassVar[str]
+    support: str
     """The values that `supports` accepts, and the remedy for others."""
+    lowest: ClassVar[float] = -np.inf
+    highest: ClassVar[float] = np.inf
+    """The ends of the response's range."""
+    has_extra_zeros: ClassVar[bool] = False
+    has_heavy_tails: ClassVar[bool] = False
+    """Whether the mean may fit some rows and give the others up, so that the posterior can have several modes."""
+    takes_errors: ClassVar[bool] = False
+    """Whether its second parameter is the response's scale, which `se()` can give."""
+    without_ranges: ClassVar[str | None] = None
+    """Why it cannot be censored or truncated, if so."""
 
     def __init__(self, link: str | None = None) -> None:
         by_name = {candidate.name: candidate for candidate in self.links}
@@ -144,6 +181,14 @@ class Family:
         as the predictor rises, -1 for one that does as it falls, and 0 for one that resists both."""
         return []
 
+    def notes(self, outcome: Outcome) -> list[str]:
+        """What else these data cannot tell."""
+        return []
+
+    def completed(self, outcome: Outcome) -> Outcome:
+        """With likely values in place of censored ones, for the default priors."""
+        return outcome
+
     # The parameters, in the order in which `row` takes them, with their default priors
 
     def typical(self, outcome: Outcome) -> np.ndarray:
@@ -173,6 +218,15 @@ class Family:
         """The left side of the equation for a parameter's predictor."""
         return with_symbols(parameter.link.template.format(parameter.name))
 
+    @property
+    def ratio(self) -> str | None:
+        """What exp(coefficient) multiplies, if that has a plain meaning."""
+        return "mean" if self.link.ratio == "rate" and not self.discrete else self.link.ratio
+
+    def log_hazard_ratio(self, log_time_ratio: np.ndarray, constants: Sequence[np.ndarray]) -> np.ndarray:
+        """Given the draws of the other parameters, if hazards are proportional."""
+        raise ValueError(f"The {self.name} family has no hazard ratio that holds at all times. Use family='weibull'.")
+
     # The likelihood
 
     @staticmethod
@@ -180,9 +234,30 @@ class Family:
         """One row's log-density less `log_constant`, and its derivative in each predictor. See `likelihood.Row`."""
         raise NotImplementedError
 
+    cut: Any = None
+    """Its `likelihood.Cut`, if censoring and truncation are compiled."""
+    at_zero: Any = None
+    """For counts, compiled: from the last two arguments of `row` to log P(y = 0) and its scores."""
+    log_scale: LogScale
+    """For a family that is normal given its latent variables: see `normal_schemes.py`."""
+
+    def cut_at(self, y: np.ndarray) -> np.ndarray:
+        """Values on the scale on which `cut` takes them."""
+        return y
+
+    @property
+    def only_for_nuts(self) -> str | None:
+        """What `row` leaves out, if anything. It then serves only to find coordinates for NUTS."""
+        return None
+
     @property
     def scheme(self) -> Scheme | None:
         return self.schemes.get(self.link.name)
+
+    @property
+    def without_scheme(self) -> str:
+        """What it is that has no Gibbs augmentation."""
+        return f"The {self.name} family with the {self.link.name} link"
 
     @property
     def bounds(self) -> tuple[float, float]:
@@ -199,7 +274,11 @@ class Family:
 
     def likelihood(self, statistics: int, constant: tuple[bool, ...]) -> Likelihood:
         """For this many statistics. `constant` says of each parameter whether all rows share its value."""
-        return compile_likelihood(likelihood_of_rows(self.row, self.link.compiled, statistics, constant))
+        return compile_likelihood(self.over_rows(statistics, constant))
+
+    def over_rows(self, statistics: int, constant: tuple[bool, ...]) -> Likelihood:
+        """`likelihood` before it is compiled."""
+        return likelihood_of_rows(self.row, self.link.compiled, statistics, constant)
 
     def edge_curvature(self, statistics: np.ndarray, eta: np.ndarray) -> np.ndarray | None:
         """Fisher's information, if the posterior can press against a bound that the log-likelihood's own curvature
@@ -237,6 +316,21 @@ class Family:
     def pymc_law(self, eta: Sequence[Tensor], trials: np.ndarray) -> PymcLaw:
         raise NotImplementedError
 
+    def pymc_log_density(self, value: Tensor, eta: Sequence[Tensor], outcome: Outcome) -> Tensor:
+        import pymc as pm
+
+        distribution, parameters = self.pymc_law(eta, outcome.trials)
+        make = getattr(pm, distribution) if isinstance(distribution, str) else distribution
+        return pm.logp(make.dist(**parameters), value, warn_rvs=False)
+
+    def pymc_log_tails(self, y: np.ndarray, eta: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
+        """As `log_tails`, for values inside the response's range."""
+        raise NotImplementedError
+
+    def pymc_log_zero(self, eta: Sequence[Tensor]) -> Tensor:
+        """For counts, log P(y = 0)."""
+        raise NotImplementedError
+
     # Prediction
 
     def linear(self, eta: Predictors) -> np.ndarray:
@@ -250,6 +344,29 @@ class Family:
     def variance(self, eta: Predictors) -> np.ndarray:
         """The variance of the response, per trial or class like `mean`."""
         raise NotImplementedError
+
+    def response_variance(self, eta: Predictors, trials: np.ndarray) -> np.ndarray:
+        """The variance of a row's response, over all its trials."""
+        return trials * self.variance(eta) if self.has_trials else self.variance(eta)
+
+    def log_tails(self, y: np.ndarray, eta: Predictors, trials: np.ndarray) -> Tails:
+        """log P(Y ≤ y) and log P(Y > y), for any y at all."""
+        return self.log_partial_moments(0, y, eta)
+
+    def log_partial_moments(self, k: int, y: np.ndarray, eta: Predictors) -> Tails:
+        """The logs of E[Y^k; Y ≤ y] and E[Y^k; Y > y], for k up to 2. For counts, Y(Y - 1) stands for Y²."""
+        raise NotImplementedError
+
+    @np.errstate(invalid="ignore", over="ignore")
+    def moments_between(self, low: np.ndarray, high: np.ndarray, eta: Predictors) -> tuple[np.ndarray, np.ndarray]:
+        """The mean and variance given low < y ≤ high."""
+        mass, *sums = (log_between(*(self.log_partial_moments(k, y, eta) for y in (low, high))) for k in range(3))
+        mean, square = (np.exp(total - mass) for total in sums)
+        return mean, square + mean * self.discrete - mean**2
+
+    def survival(self, time: np.ndarray, eta: Predictors) -> np.ndarray:
+        """P(y > time), in the population from which any truncated sample was drawn."""
+        return np.exp(self.log_tails(time, eta, np.ones(1))[1])
 
     def simulate(self, rng: np.random.Generator, eta: Predictors, trials: np.ndarray) -> np.ndarray:
         """New responses, coded as `Outcome.y` and shaped like `eta[0]`, which must lie within `bounds`."""

@@ -3,10 +3,12 @@
 from collections.abc import Sequence
 
 import numpy as np
+from scipy.special import betainc, poch
 
 from auglm.families.base import Family, Outcome, Parameter, Predictors, shape_parameter
 from auglm.families.likelihood import Numbers
 from auglm.families.links import Logit, Probability, Probit, PymcLaw, Tensor
+from auglm.families.tails import Tails, logs
 from auglm.numerics.jit import inline
 from auglm.numerics.special import LOG_2PI, exp, stirling_error
 
@@ -15,7 +17,11 @@ class Beta(Family):
     name = "beta"
     links = (Logit(), Probit())
     law = "Beta(mu·phi, (1 − mu)·phi)"
-    support = "values strictly between 0 and 1; divide percentages by 100, and use family='binomial' for counts"
+    support = (
+        "values strictly between 0 and 1; divide percentages by 100, use family='zero_one_inflated_beta' if there are "
+        "0s or 1s, and family='binomial' for counts"
+    )
+    lowest, highest = 0.0, 1.0
 
     @staticmethod
     @inline
@@ -47,9 +53,21 @@ class Beta(Family):
         mu, phi = self.link.tensor_inverse, np.exp(eta[1])
         return "Beta", {"alpha": mu(eta[0]) * phi, "beta": mu(-eta[0]) * phi}  # both links are symmetric
 
+    def pymc_log_tails(self, y: np.ndarray, eta: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
+        import pytensor.tensor as pt
+
+        a, b = self.pymc_law(eta, np.ones(1))[1].values()
+        return pt.log(pt.betainc(a, b, y)), pt.log(pt.betainc(b, a, 1 - y))
+
+    def _shapes(self, eta: Predictors) -> list[np.ndarray]:
+        return [np.maximum(self.link.inverse(side) * np.exp(eta[1]), 1e-300) for side in (eta[0], -eta[0])]
+
+    def log_partial_moments(self, k: int, y: np.ndarray, eta: Predictors) -> Tails:
+        (a, b), y = self._shapes(eta), np.clip(y, 0, 1)
+        return logs(betainc(a + k, b, y), betainc(b, a + k, 1 - y), np.log(poch(a, k) / poch(a + b, k)))
+
     def variance(self, eta: Predictors) -> np.ndarray:
         return self.link.inverse(eta[0]) * self.link.inverse(-eta[0]) / (1 + np.exp(eta[1]))
 
     def simulate(self, rng: np.random.Generator, eta: Predictors, trials: np.ndarray) -> np.ndarray:
-        a, b = (np.maximum(self.link.inverse(side) * np.exp(eta[1]), 1e-300) for side in (eta[0], -eta[0]))
-        return rng.beta(a, b)
+        return rng.beta(*self._shapes(eta))

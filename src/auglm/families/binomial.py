@@ -4,12 +4,13 @@ from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
-from scipy.special import gammaln
+from scipy.special import betainc, gammaln
 
 from auglm.families.augmentations import ALBERT_CHIB, POLYA_GAMMA_BINOMIAL
 from auglm.families.base import Family, Outcome, Predictors
 from auglm.families.likelihood import Numbers
 from auglm.families.links import Cloglog, IdentityProbability, Logit, Probability, Probit, PymcLaw, Tensor
+from auglm.families.tails import Tails, logs
 from auglm.formula.arrays import Response
 from auglm.messages import listing
 from auglm.numerics.jit import inline
@@ -26,6 +27,7 @@ class Binomial(Family):
     symbol = "p"
     discrete = has_trials = True
     support = "whole successes from 0 to the number of trials, as cbind(successes, failures) or p(successes, trials)"
+    without_ranges = "its range is set by each row's trials"
 
     @staticmethod
     @inline
@@ -77,6 +79,14 @@ class Binomial(Family):
 
     def pymc_law(self, eta: Sequence[Tensor], trials: np.ndarray) -> PymcLaw:
         return self.link.pymc_binomial(eta[0], trials.astype(np.int64))
+
+    def log_tails(self, y: np.ndarray, eta: Predictors, trials: np.ndarray) -> Tails:
+        k, inside = np.floor(y), (y >= 0) & (y < trials)
+        lower, upper = (
+            betainc(trials - k, k + 1, self.link.complement(eta[0])),
+            betainc(k + 1, trials - k, self.mean(eta)),
+        )
+        return logs(np.where(inside, lower, y >= 0), np.where(inside, upper, y < 0))
 
     def variance(self, eta: Predictors) -> np.ndarray:
         p = self.mean(eta)

@@ -8,7 +8,7 @@ from scipy.special import softmax
 
 from auglm.families.augmentations import POLYA_GAMMA_CATEGORICAL
 from auglm.families.base import Family, Outcome, Parameter, Predictors
-from auglm.families.likelihood import Likelihood, compile_likelihood
+from auglm.families.likelihood import Likelihood
 from auglm.families.links import Logit, PymcLaw, Tensor
 from auglm.formula.arrays import Response
 from auglm.notation import Formula, Symbol
@@ -48,6 +48,7 @@ class Categorical(Family):
     symbol = "p"
     discrete = True
     support = "labels or whole numbers"
+    without_ranges = "its classes have no order"
 
     def observe(self, response: Response, index: pd.Index) -> Outcome:
         self.refuse_trials(response)
@@ -80,9 +81,9 @@ class Categorical(Family):
     def linked(self, parameter: Parameter, outcome: Outcome) -> Formula:
         return ["log(", Symbol(self.symbol, parameter.label), "/", Symbol(self.symbol, self.classes(outcome)[0]), ")"]
 
-    def likelihood(self, statistics: int, constant: tuple[bool, ...]) -> Likelihood:
+    def over_rows(self, statistics: int, constant: tuple[bool, ...]) -> Likelihood:
         """One function serves any number of classes, where a `row` would be compiled for each number."""
-        return compile_likelihood(_likelihood)
+        return _likelihood
 
     def pymc_law(self, eta: Sequence[Tensor], trials: np.ndarray) -> PymcLaw:
         import pytensor.tensor as pt

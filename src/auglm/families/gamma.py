@@ -3,10 +3,12 @@
 from collections.abc import Sequence
 
 import numpy as np
+from scipy.special import gammainc, gammaincc, poch
 
 from auglm.families.base import Family, Outcome, Parameter, Predictors, shape_parameter
 from auglm.families.likelihood import Numbers
 from auglm.families.links import Inverse, Log, Mean, PymcLaw, Tensor
+from auglm.families.tails import Tails, logs
 from auglm.numerics.jit import inline
 from auglm.numerics.special import LOG_2PI, exp, stirling_error
 
@@ -15,7 +17,8 @@ class Gamma(Family):
     name = "gamma"
     links = (Log(), Inverse())
     law = "Gamma(shape, rate = shape/mu)"
-    support = "values above zero; drop such rows, or model the zeros apart"
+    support = "values above zero; drop such rows, or use family='hurdle_gamma'"
+    lowest = 0.0
 
     @staticmethod
     @inline
@@ -47,6 +50,17 @@ class Gamma(Family):
         mu = self.link.tensor_inverse(eta[0])
         shape = self.shape(mu, eta[1])
         return "Gamma", {"alpha": shape, "beta": shape / mu}
+
+    def pymc_log_tails(self, y: np.ndarray, eta: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
+        import pytensor.tensor as pt
+
+        shape = self.shape(mu := self.link.tensor_inverse(eta[0]), eta[1])
+        return pt.log(pt.gammainc(shape, y * shape / mu)), pt.log(pt.gammaincc(shape, y * shape / mu))
+
+    def log_partial_moments(self, k: int, y: np.ndarray, eta: Predictors) -> Tails:
+        shape = self.shape(mu := self.mean(eta), eta[1])
+        x = np.maximum(y, 0) * shape / mu
+        return logs(gammainc(shape + k, x), gammaincc(shape + k, x), np.log(poch(shape, k) * (mu / shape) ** k))
 
     def variance(self, eta: Predictors) -> np.ndarray:
         mu = self.mean(eta)

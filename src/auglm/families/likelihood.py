@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import cache
+from types import FunctionType
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,10 @@ type Numbers = tuple[Any, ...]
 type Row = Callable[[Numbers, Any, Numbers], tuple[float, Numbers]]
 """Compiled. From a row's statistics, the link's values at the first predictor, and the other predictors, to the
 log-density less any constant, and its derivative in each predictor. Outside the support, the log-density is NaN."""
+
+type Cut = Callable[[float, Numbers, Any, Numbers], tuple[Any, Numbers]]
+"""Compiled, for a family whose distribution function is an inverse link at some z. From a value and the arguments of
+a `Row`, to that link's `Probability`, and the derivative of z in each predictor."""
 
 type Likelihood = Callable[[np.ndarray, int, int, np.ndarray, np.ndarray, np.ndarray], None]
 """Compiled: `(y, first, size, eta, log_p, score)`. For each i below `size`, it reads the statistics `y[:, first + i]`
@@ -41,6 +46,11 @@ def _column_reader(constant: tuple[bool, ...]) -> Callable[[np.ndarray, Any, Num
         return read_earlier(array, i, shared) + (shared[last] if is_constant else array[last, i],)
 
     return read
+
+
+def as_callee[F: Callable[..., Any]](function: F) -> F:
+    """A copy that compiled code may call. The original is left as it is, so that its place in the cache stays."""
+    return inline(FunctionType(function.__code__, function.__globals__, closure=function.__closure__))  # type: ignore[return-value]
 
 
 def compile_likelihood(function: Likelihood) -> Likelihood:

@@ -65,6 +65,13 @@ class Link:
         """NumPy's own functions take tensors too, so only a link that needs SciPy has to give this."""
         return self.inverse(eta)
 
+    def complement(self, eta: np.ndarray) -> np.ndarray:
+        """1 - p, with its own digits. This serves a link that is symmetric."""
+        return self.inverse(-eta)
+
+    def tensor_complement(self, eta: Tensor) -> Tensor:
+        return self.tensor_inverse(-eta)
+
     def tensor_log_odds(self, eta: Tensor) -> Tensor:
         """log(p/q), the form in which PyMC's binary likelihoods stay finite in both tails."""
         raise NotImplementedError
@@ -111,6 +118,9 @@ class IdentityProbability(Identity):
     @inline
     def compiled(eta: float) -> Probability:  # type: ignore[override]
         return Probability(eta, 1 - eta, log(eta), log(1 - eta), 1 / eta, 1 / (eta - 1))
+
+    def complement(self, eta: np.ndarray) -> np.ndarray:
+        return 1 - eta
 
     def tensor_log_odds(self, eta: Tensor) -> Tensor:
         return np.log(eta) - np.log1p(-eta)
@@ -243,6 +253,11 @@ class Cloglog(Link):
 
     def inverse(self, eta: np.ndarray) -> np.ndarray:
         return -np.expm1(-np.exp(eta))
+
+    def complement(self, eta: np.ndarray) -> np.ndarray:
+        return np.exp(-np.exp(eta))
+
+    tensor_complement = complement
 
     def tensor_log_odds(self, eta: Tensor) -> Tensor:
         import pytensor.tensor as pt

@@ -4,9 +4,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from auglm.families.base import Outcome, Predictors
-from auglm.families.gaussian import Gaussian
+from auglm.families.base import Family, Outcome, Predictors
+from auglm.families.gaussian import Gaussian, normal_tails
 from auglm.families.links import Identity, PymcLaw, Tensor
+from auglm.families.tails import Tails
 
 
 class _IdentityOnLogs(Identity):
@@ -17,7 +18,9 @@ class LogNormal(Gaussian):
     name = "lognormal"
     links = (_IdentityOnLogs(),)
     law = "LogNormal(mu, sigma)"
-    support = "values above zero; drop such rows, or model the zeros apart"
+    support = "values above zero; drop such rows, or use family='hurdle_lognormal'"
+    lowest, takes_errors = 0.0, False
+    log_tails, moments_between = Family.log_tails, Family.moments_between
 
     def supports(self, y: np.ndarray) -> np.ndarray:
         return y > 0
@@ -30,6 +33,15 @@ class LogNormal(Gaussian):
 
     def pymc_law(self, eta: Sequence[Tensor], trials: np.ndarray) -> PymcLaw:
         return "LogNormal", super().pymc_law(eta, trials)[1]
+
+    @np.errstate(divide="ignore")
+    def cut_at(self, y: np.ndarray) -> np.ndarray:
+        return np.log(np.maximum(y, 0))
+
+    def log_partial_moments(self, k: int, y: np.ndarray, eta: Predictors) -> Tails:
+        shift = k * np.exp(eta[1])
+        (lower, upper), log_moment = normal_tails(self.standardised(y, eta) - shift), k * eta[0] + shift**2 / 2
+        return lower + log_moment, upper + log_moment
 
     def mean(self, eta: Predictors) -> np.ndarray:
         return np.exp(eta[0] + np.exp(2 * eta[1]) / 2)

@@ -15,6 +15,9 @@ _FAMILY_SYNONYMS = {
     "zero_inflated_poisson": "zip zipoisson",
     "zero_inflated_negative_binomial": "zinb zeroinflatednegbinomial",
     "hurdle_negative_binomial": "hurdlenegbinomial",
+    "zero_inflated_binomial": "zib",
+    "beta_binomial": "betabinom",
+    "zero_one_inflated_beta": "zoib zeroinflatedbeta",
     "beta": "betafamily betareg betar betamodel",
     "lognormal": "lnorm",
     "categorical": "multinomial multinom mnlogit softmax",
@@ -26,8 +29,12 @@ _LINK_SYNONYMS |= {"complementaryloglog": "cloglog", "probitapprox": "probit", "
 _OVERDISPERSED = "For overdispersed counts, write family='negative_binomial', whose variance is mu + mu²/phi."
 _NEAREST_MODEL = {
     **dict.fromkeys(["quasipoisson", "nbinom1", "genpois", "generalizedpoisson"], _OVERDISPERSED),
-    "quasibinomial": "Write family='binomial' with (1 | row) for a column of row numbers, or 'beta' for proportions.",
+    "quasibinomial": "Write family='beta_binomial' for counts out of trials, or 'beta' for proportions.",
     "exponential": "It is family='gamma' with a shape of 1.",
+    **dict.fromkeys(["cox", "coxph"], "family='weibull' has proportional hazards, with a parametric baseline."),
+    "tobit": "Write y | cens(c) with family='gaussian'.",
+    "truncatedpoisson": "Write y | trunc(lb=1) with family='poisson', or family='hurdle_poisson' if there are zeros.",
+    "truncatednbinom2": "Write y | trunc(lb=1), or family='hurdle_negative_binomial' if there are zeros.",
     "geometric": "It is family='negative_binomial' with a phi of 1.",
     **dict.fromkeys(["inversegaussian", "wald"], "For a positive, skewed response there are 'gamma' and 'lognormal'."),
 }

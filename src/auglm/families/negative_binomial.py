@@ -3,12 +3,14 @@
 from collections.abc import Sequence
 
 import numpy as np
+from scipy.special import betainc, expit, poch
 
 from auglm.families.augmentations import POLYA_GAMMA_NEGATIVE_BINOMIAL
 from auglm.families.base import Outcome, Parameter, Predictors, shape_parameter
 from auglm.families.likelihood import Numbers
 from auglm.families.links import Log, Mean, PymcLaw, Tensor
 from auglm.families.poisson import Poisson, draw_counts
+from auglm.families.tails import Tails, count_logs
 from auglm.numerics.jit import inline
 from auglm.numerics.special import exp, log1p, stirling_error
 
@@ -34,11 +36,39 @@ class NegativeBinomial(Poisson):
         score = (y - mean.mu) * (1 / (1 + mean.mu * inverse_phi))
         return log_p, (score, phi * (log_ratio + d_error_total - d_error_phi) - score + 0.5 * y / (y + phi))
 
+    @staticmethod
+    @inline
+    def at_zero(mean: Mean, others: Numbers) -> tuple[float, Numbers]:
+        phi = exp(others[0])
+        log_p, score = -phi * log1p(mean.mu / phi), -mean.mu / (1 + mean.mu / phi)
+        return log_p, (score, log_p - score)
+
     def other_parameters(self, outcome: Outcome, size: float) -> list[Parameter]:
         return [shape_parameter("phi", has_limit=True)]
 
     def pymc_law(self, eta: Sequence[Tensor], trials: np.ndarray) -> PymcLaw:
         return "NegativeBinomial", {"mu": np.exp(eta[0]), "alpha": np.exp(eta[1])}
+
+    def pymc_log_zero(self, eta: Sequence[Tensor]) -> Tensor:
+        import pytensor.tensor as pt
+
+        return -np.exp(eta[1]) * pt.softplus(eta[0] - eta[1])
+
+    def pymc_log_tails(self, y: np.ndarray, eta: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
+        import pytensor.tensor as pt
+
+        if not y.any():
+            return (log_zero := self.pymc_log_zero(eta)), pt.log1mexp(log_zero)
+        phi, odds = np.exp(eta[1]), eta[0] - eta[1]
+        return pt.log(pt.betainc(phi, y + 1, pt.sigmoid(-odds))), pt.log(pt.betainc(y + 1, phi, pt.sigmoid(odds)))
+
+    def log_partial_moments(self, k: int, y: np.ndarray, eta: Predictors) -> Tails:
+        phi, odds, y = np.exp(eta[1]), eta[0] - eta[1], np.floor(y) - k
+        if not y.any():  # in closed form, which is many times quicker
+            lower, upper = np.exp(log_zero := -(phi + k) * np.logaddexp(0, odds) + y), -np.expm1(log_zero)
+        else:
+            lower, upper = betainc(phi + k, y + 1, expit(-odds)), betainc(y + 1, phi + k, expit(odds))
+        return count_logs(y, lower, upper, np.log(poch(phi, k)) + k * odds)
 
     def variance(self, eta: Predictors) -> np.ndarray:
         mu = self.mean(eta)

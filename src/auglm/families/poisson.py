@@ -4,11 +4,12 @@ from collections.abc import Sequence
 from typing import ClassVar
 
 import numpy as np
-from scipy.special import gammaln
+from scipy.special import gammainc, gammaincc, gammaln
 
 from auglm.families.base import Family, Outcome, Predictors
 from auglm.families.likelihood import Numbers
 from auglm.families.links import Identity, Link, Log, Mean, PymcLaw, Tensor
+from auglm.families.tails import Tails, count_logs
 from auglm.numerics.jit import inline
 
 _LARGEST_RATE = 1e18  # NumPy draws counts as 64-bit integers
@@ -22,7 +23,7 @@ class Poisson(Family):
     name = "poisson"
     links: ClassVar[tuple[Link, ...]] = (Log(), Identity())
     law = "Poisson(mu)"
-    discrete = True
+    discrete, lowest = True, 0.0
     support = "whole numbers from 0 up; for a rate, model the count and add offset(log(exposure))"
 
     @staticmethod
@@ -31,6 +32,11 @@ class Poisson(Family):
         y, log_y = statistics
         # Measured from the best possible fit, so that sums over large counts keep their digits.
         return y * (mean.log_mu - log_y) + (y - mean.mu), ((y - mean.mu) * mean.d_log_mu,)
+
+    @staticmethod
+    @inline
+    def at_zero(mean: Mean, others: Numbers) -> tuple[float, Numbers]:
+        return -mean.mu, (-mean.d_mu,)
 
     def supports(self, y: np.ndarray) -> np.ndarray:
         return (y >= 0) & (y == np.floor(y))
@@ -53,6 +59,19 @@ class Poisson(Family):
 
     def pymc_law(self, eta: Sequence[Tensor], trials: np.ndarray) -> PymcLaw:
         return "Poisson", {"mu": self.link.tensor_inverse(eta[0])}
+
+    def pymc_log_zero(self, eta: Sequence[Tensor]) -> Tensor:
+        return -self.link.tensor_inverse(eta[0])
+
+    def pymc_log_tails(self, y: np.ndarray, eta: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
+        import pytensor.tensor as pt
+
+        mu = self.link.tensor_inverse(eta[0])
+        return pt.log(pt.gammaincc(y + 1, mu)), pt.log(pt.gammainc(y + 1, mu))
+
+    def log_partial_moments(self, k: int, y: np.ndarray, eta: Predictors) -> Tails:
+        mu, y = self.mean(eta), np.floor(y) - k
+        return count_logs(y, gammaincc(y + 1, mu), gammainc(y + 1, mu), k * np.log(mu) if k else 0.0)
 
     def variance(self, eta: Predictors) -> np.ndarray:
         return self.mean(eta)

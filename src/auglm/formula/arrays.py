@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from auglm.formula.additions import Additions
 from auglm.formula.relations import Relation
 
 INTERCEPT = "Intercept"
@@ -90,9 +91,7 @@ class Response:
     trials: np.ndarray | None = None
     levels: tuple[str, ...] | None = None
     """For a text, categorical or logical response, the reference first. `y['a']` has ("not a", "a")."""
-
-    def take(self, rows: np.ndarray | slice) -> Response:
-        return replace(self, values=self.values[rows], trials=None if self.trials is None else self.trials[rows])
+    additions: Additions = Additions()
 
 
 @dataclass(frozen=True, eq=False)
@@ -103,10 +102,18 @@ class Rows:
     mean: FormulaArrays
     others: dict[str, FormulaArrays]
     """The later formulas, by the parameter on their left side."""
+    known: tuple[np.ndarray, ...] = ()
+    """`Additions.known_parameters`. On new rows, one that the data do not give is NaN."""
 
     def __len__(self) -> int:
         return len(self.index)
 
+    @property
+    def width(self) -> int:
+        """About how many numbers each row holds."""
+        formulas = (self.mean, *self.others.values())
+        return sum(part.X.shape[1] for formula in formulas for part in (formula, *formula.penalised))
+
     def take(self, rows: np.ndarray | slice) -> Rows:
         others = {name: predictor.take(rows) for name, predictor in self.others.items()}
-        return Rows(self.index[rows], self.mean.take(rows), others)
+        return Rows(self.index[rows], self.mean.take(rows), others, tuple(x[rows] for x in self.known))

@@ -9,12 +9,14 @@ from typing import Any, Literal, get_args
 import numpy as np
 import pandas as pd
 
+from auglm.formula.additions import are_whole, repeats
 from auglm.formula.arrays import FormulaArrays, GroupArrays, Response, Rows
 from auglm.formula.columns import ColumnValues, InputFrame, conform, to_frame, training_columns
 from auglm.formula.dates import as_days, is_dates
 from auglm.formula.expressions import CONSTANTS, bind
 from auglm.formula.groups import GroupLayout, lay_out_groups
 from auglm.formula.labelled_matrices import LabelledMatrix, read_matrices
+from auglm.formula.left_side import LeftSide, read_bounds, read_se, read_weights, split_left_side
 from auglm.formula.limits import MAX_FORMULA_LENGTH, check_size
 from auglm.formula.matrices import MatrixCoding, lay_out
 from auglm.formula.penalised import BasisLayout, lay_out_bases
@@ -23,7 +25,7 @@ from auglm.formula.remedies import NAME_REMEDIES
 from auglm.formula.response import read_response, sum_trials, trial_summands
 from auglm.formula.syntax import parse_formula
 from auglm.formula.terms import BASES, RightSide, expand
-from auglm.formula.tree import Level, Name, Node, label, names, unwrapped
+from auglm.formula.tree import Level, Name, Node, label, names
 from auglm.formula.variables import Memory, Variables, numeric_names
 from auglm.messages import listing, nearest, unknown
 
@@ -41,6 +43,9 @@ class ColumnUse:
     """The columns before the bars."""
     groups: tuple[str, ...]
     """The columns after the bars."""
+    known: tuple[str, ...]
+    """Those of `se` and `trunc`, which shape the law of a new response."""
+    weights: tuple[str, ...]
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,7 +83,7 @@ class Design:
     """As given, except that one which names a column only to remove it (`y ~ . - id`) is written out."""
     response: Response = field(repr=False)
     rows: Rows = field(repr=False)
-    _left: Node = field(repr=False)
+    _left: LeftSide = field(repr=False)
     _formulas: dict[str | None, _Formula] = field(repr=False)
     _columns: dict[str, ColumnValues] = field(repr=False)
     _memory: Memory = field(repr=False)
@@ -113,7 +118,7 @@ class Design:
         With `groups="known"` the group columns are read, and unseen labels follow the training levels.
         With "new" all rows are in one unseen group, and with "none" there are no group terms.
         """
-        table = InputFrame(data)
+        table = self.table(data)
         needed = self._needed(groups)
         self._require(table, self._needed("new") if groups == "known" else needed)
         if absent := [name for name in needed if name not in table.keys]:
@@ -123,7 +128,29 @@ class Design:
             )
         variables = self._variables(table, needed, table.complete_rows(needed))
         predictors = {name: formula.on_new_rows(variables, groups) for name, formula in self._formulas.items()}
-        return _rows(variables.index, predictors)
+        return replace(_rows(variables.index, predictors), known=self._new_known(table, groups, len(variables.index)))
+
+    def table(self, data: Any) -> InputFrame:
+        return _open_ended(InputFrame(data), self._left)
+
+    def _new_known(self, table: InputFrame, groups: Groups, n: int) -> tuple[np.ndarray, ...]:
+        """Many answers need neither the known errors nor the bounds, so the data may lack them."""
+        found: list[np.ndarray] = []
+        for addition, nodes in self._left.known.items():
+            needed, kept = self._names(nodes), self._kept(table, groups)
+            if all(name in table.keys and table.is_complete(name, kept) for name in needed):
+                variables = self._variables(table, needed, kept)
+                found += [read_se(self._left, variables)] if addition == "se" else read_bounds(self._left, variables)
+            else:
+                found += [np.full(n, np.nan)] * (1 if addition == "se" else 2)
+        return tuple(found)
+
+    def new_weights(self, data: Any) -> np.ndarray | None:
+        """The weights of all the rows of `data`; None if the model or the data have none."""
+        table, needed = InputFrame(data), self.uses.weights
+        if not all(name in table.keys for name in needed):
+            return None
+        return read_weights(self._left, self._variables(table, needed, None))
 
     def new_matrix(self, data: Any) -> pd.DataFrame:
         """The main formula's fixed-effects matrix on new data, which need only the columns that it is made from."""
@@ -135,18 +162,18 @@ class Design:
 
     def new_response(self, data: Any, groups: Groups = "known") -> Response:
         """The response in the rows that `new_rows(data, groups)` keeps, with the training levels."""
-        table = InputFrame(data)
+        table = self.table(data)
         self._require(table, self.uses.response)
         return read_response(self._left, self._variables(table, self.uses.response, self._kept(table, groups)))
 
     def new_trials(self, data: Any, groups: Groups = "known") -> np.ndarray | None:
         """The binomial trials in the rows that `new_rows(data, groups)` keeps; None if the response has no trials."""
-        if (summands := trial_summands(self._left)) is None:
+        if (summands := trial_summands(self._left.response)) is None:
             return None
         table, needed = InputFrame(data), self._names(summands)
         if absent := [name for name in needed if name not in table.keys]:
             raise ValueError(
-                f"The number of trials of {self._left} cannot be known, because the new data lack the column "
+                f"The number of trials of {self._left.response} cannot be known, because the new data lack the column "
                 f"{listing(map(repr, absent))}. Add it, or write the response as p(successes, trials)."
             )
         return sum_trials(summands, self._variables(table, needed, self._kept(table, groups)))
@@ -157,11 +184,13 @@ class Design:
     def _uses(self, formulas: Iterable[_Formula]) -> ColumnUse:
         sides = [formula.right for formula in formulas]
         return ColumnUse(
-            response=self._names([self._left]),
+            response=self._names(self._left.nodes),
             fixed=self._names(node for side in sides for node in side.predictors()),
             offsets=self._names(node for side in sides for node in side.offsets),
             slopes=self._names(node for side in sides for node in side.slopes()),
             groups=self._names(node for side in sides for node in side.factors()),
+            known=self._names(node for nodes in self._left.known.values() for node in nodes),
+            weights=self._names(self._left.weights),
         )
 
     def _needed(self, groups: Groups) -> dict[str, None]:
@@ -197,12 +226,19 @@ def build_design(
     `dates` are the `Design.dates` of the design whose `frame` the data are.
     """
     table, labelled = InputFrame(data), read_matrices(matrices)
-    texts, left, sides = _read_formulas(formula, table)
+    texts, whole_left, sides = _read_formulas(formula, table)
+    left, additions = whole_left.response, whole_left.nodes[1:]
+    _open_ended(table, whole_left)
     factors = [node for side in sides.values() for node in side.factors()]
     others = [node for side in sides.values() for node in (*side.predictors(), *side.offsets, *side.slopes())]
-    used = {name for node in (left, *factors, *others) for name in names(node)}
+    used = {name for node in (left, *additions, *factors, *others) for name in names(node)}
     outcome = left.column if isinstance(left, Level) else left
-    valued = [*others, *(node for node in factors if not isinstance(node, Name)), *[left] * (outcome is left)]
+    valued = [
+        *additions,
+        *others,
+        *(node for node in factors if not isinstance(node, Name)),
+        *[left] * (outcome is left),
+    ]
     numeric = {name for node in valued for name in numeric_names(node)}
     ordered = [name for name in table.keys if name in used]  # the data's order, on which `.` depends
     rows = table.complete_rows(ordered)
@@ -215,7 +251,9 @@ def build_design(
             columns[name] = as_days(columns[name], name)
             variables.memory.dates.append(name)
 
-    response = read_response(left, variables)
+    response = read_response(whole_left, variables)
+    if (weights := response.additions.weights) is not None and are_whole(weights):
+        variables.repeats = repeats(weights)
     formulas, codes, taken = {}, {}, 0
     for parameter, side in sides.items():
         fixed = lay_out(side.fixed, variables, taken)
@@ -230,9 +268,13 @@ def build_design(
         calls = [(call, BASES[call.function]) for call in plain.right.penalised]
         bases, predictors[name] = lay_out_bases(calls, variables, predictors[name])
         formulas[name] = replace(plain, bases=bases)
-    return Design(
-        texts, response, _rows(variables.index, predictors), left, formulas, columns, variables.memory, labelled
-    )
+    coded = replace(_rows(variables.index, predictors), known=response.additions.known_parameters)
+    return Design(texts, response, coded, whole_left, formulas, columns, variables.memory, labelled)
+
+
+def _open_ended(table: InputFrame, left: LeftSide) -> InputFrame:
+    table.may_be_infinite, table.may_be_missing = left.bounds | left.upper_ends, left.upper_ends
+    return table
 
 
 def _rows(index: pd.Index, predictors: dict[str | None, FormulaArrays]) -> Rows:
@@ -258,11 +300,12 @@ def formula_texts(formula: str | Sequence[str]) -> list[str]:
 
 def _read_formulas(
     formula: str | Sequence[str], table: InputFrame
-) -> tuple[tuple[str, ...], Node, dict[str | None, RightSide]]:
+) -> tuple[tuple[str, ...], LeftSide, dict[str | None, RightSide]]:
     """The texts to keep, the response, and each right side by its parameter (None for the main one)."""
     texts = formula_texts(formula)
-    response = unwrapped(parse_formula(texts[0])[0])
-    if not (outcomes := _columns_of([response], table)):
+    whole_left = split_left_side(parse_formula(texts[0])[0])
+    response, outcomes = whole_left.response, _columns_of(whole_left.nodes, table)
+    if not _columns_of([response], table):
         raise ValueError(f"The response {response} uses no column of the data.")
     dot = [name for name in table.keys if name not in outcomes]
     sides: dict[str | None, RightSide] = {}
@@ -281,7 +324,7 @@ def _read_formulas(
         if response in side.variables():
             raise ValueError(f"The response {label(response)!r} is also on the right side. Remove it there.")
         sides[parameter] = side
-    return tuple(texts), response, sides
+    return tuple(texts), whole_left, sides
 
 
 def _check_length(texts: Iterable[str]) -> None:

@@ -34,6 +34,9 @@ class InputFrame:
         self.keys = {str(key): key for key in keys}
         self._all_names = [str(key) for key in keys]
         self._read: dict[str, tuple[ColumnValues, np.ndarray | None]] = {}
+        self.may_be_infinite: Collection[str] = ()
+        self.may_be_missing: Collection[str] = ()
+        """Columns of numbers that only some rows need."""
 
     def read(self, name: str) -> tuple[ColumnValues, np.ndarray | None]:
         """The column, which may still be the user's memory, and where it is missing, if anywhere."""
@@ -42,6 +45,9 @@ class InputFrame:
                 raise ValueError(f"The data have more than one column named {name!r}. Rename or drop the others.")
             series = self._data[self.keys[name]]
             values, missing = _read(series if isinstance(series, pd.Series) else _to_pandas(series), name)
+            if name in self.may_be_missing and missing is not None:
+                numbers = np.nan if isinstance(values, Factor) else values  # an empty column is read as text
+                values, missing = np.where(missing, np.nan, numbers), None
             self._read[name] = values, missing if missing is not None and missing.any() else None
         return self._read[name]
 
@@ -62,6 +68,10 @@ class InputFrame:
             warn_caller(f"Dropped {dropped.sum():,} of {len(dropped):,} rows with missing values ({counts}).")
         return np.flatnonzero(~dropped)
 
+    def is_complete(self, name: str, rows: np.ndarray | None) -> bool:
+        missing = self.read(name)[1]
+        return missing is None or (rows is not None and not missing[rows].any())
+
     def index_at(self, rows: np.ndarray | None) -> pd.Index:
         return self.index if rows is None else self.index[rows]
 
@@ -74,7 +84,7 @@ class InputFrame:
         if isinstance(values, Factor):
             return values if rows is None else values.take(rows)
         values = values.copy() if rows is None else values[rows]
-        if values.dtype.kind == "f" and (bad := np.isinf(values)).any():
+        if values.dtype.kind == "f" and name not in self.may_be_infinite and (bad := np.isinf(values)).any():
             where = offending_rows(bad, self.index_at(rows), values)
             raise ValueError(f"The column {name!r} is infinite in {where}. Correct those values, or set them to NaN.")
         return values

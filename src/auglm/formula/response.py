@@ -9,6 +9,7 @@ from auglm.formula.arrays import Response
 from auglm.formula.disguises import warn_of_placeholders
 from auglm.formula.expressions import bind
 from auglm.formula.factors import Factor, as_factor, level_text
+from auglm.formula.left_side import LeftSide, read_additions
 from auglm.formula.tree import Call, Level, Node, Operation, Parentheses, Prefix, label
 from auglm.formula.variables import Variables
 from auglm.messages import unknown
@@ -34,8 +35,12 @@ def _counts(node: Node) -> dict[str, Node] | None:
     return None
 
 
-def read_response(node: Node, variables: Variables) -> Response:
+def read_response(left: LeftSide, variables: Variables) -> Response:
     """The response on these rows; new rows get the training levels."""
+    return replace(_values(left.response, variables), additions=read_additions(left, variables))
+
+
+def _values(node: Node, variables: Variables) -> Response:
     if counts := _counts(node):
         successes = variables.vector(counts["successes"]).copy()
         if "trials" in counts:
@@ -49,8 +54,6 @@ def read_response(node: Node, variables: Variables) -> Response:
             warn_of_placeholders(factor, node.column)
         chosen = factor.codes == (factor.levels.index(level) if level in factor.levels else -1)
         return Response(node.column.name, chosen.astype(float), levels=(f"not {level}", level))
-    if isinstance(node, Operation) and node.operators[0] == "|":
-        raise ValueError(f"The response {node} has a bar. For a binomial response, write p(successes, trials).")
     values = variables.column(node)
     if not isinstance(values, Factor) and values.dtype != bool:
         return Response(label(node), values.astype(float))

@@ -17,7 +17,7 @@ from auglm.formula.tree import Call, Name, Node, children, names, unwrapped
 
 
 def trial_columns(design: Design) -> tuple[str, ...]:
-    return design._names(trial_summands(design._left) or ())
+    return design._names(trial_summands(design._left.response) or ())
 
 
 def columns_by_term(design: Design) -> dict[str, tuple[str, ...]]:

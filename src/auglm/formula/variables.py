@@ -52,7 +52,7 @@ _SETTINGS: dict[str, Callable[..., Any]] = {
     "Helmert": lambda: Contrast("Helmert"),
     "Poly": lambda: Contrast("Poly"),
 }
-_MISPLACED = {"offset": "as a term of its own", **dict.fromkeys(["cbind", "p"], "as the whole response")}
+_MISPLACED = {"offset": "as a term of its own", **dict.fromkeys(["cbind", "p", "Surv"], "as the whole response")}
 
 
 @dataclass(frozen=True)
@@ -96,6 +96,8 @@ class Variables(Evaluator):
         self.memory = memory or Memory()
         self._predictors: dict[Node, ColumnValues] = {}
         self._computed_columns = 0
+        self.repeats: np.ndarray | slice = slice(None)
+        """The rows that a transform learns from: each as many times as its whole-number weight."""
 
     def predictor(self, node: Node) -> ColumnValues:
         """A variable of a term: a factor with the training levels, a vector, or the matrix of a basis."""
@@ -182,7 +184,7 @@ class Variables(Evaluator):
             return values
         if name in _SUMMARIES:
             if self.training:
-                x = self.vector(bind(call, _summary)["x"])
+                x = self.vector(bind(call, _summary)["x"])[self.repeats]
                 summary = x.var() if call.spelling in ("np.var", "numpy.var") else _SUMMARIES[name](x)
                 self.check(summary, call, True)
                 self.memory.transforms[call] = summary
@@ -220,7 +222,7 @@ class Variables(Evaluator):
             if self.training and call not in self.memory.transforms:
                 settings = self.settings(nodes, call)
                 with naming(call):
-                    self.memory.transforms[call] = learn(x, **settings)
+                    self.memory.transforms[call] = learn(x[self.repeats], **settings)
             values = self.memory.transforms[call](x)
         self.check(values, call, True)
         return values[:, 0] if values.shape[1:] == (1,) else values

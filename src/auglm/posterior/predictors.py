@@ -60,7 +60,7 @@ class LinearPredictors:
             if offset is not None:
                 eta += offset[rows, None]
             found.append(eta.T)
-        return found
+        return found + [known[None, rows] for known in self.rows.known]
 
     def loadings(self, rows: slice) -> dict[int, list[np.ndarray]]:
         """A new group adds to predictor m each of its loadings, shaped (draw, row), times a standard normal."""

@@ -63,7 +63,7 @@ def build_pymc_model(specification: Specification) -> pm.Model:
         guesses = zip(specification.predictors, guess_posterior(specification), strict=True)
         builders = [Builder(specification, predictor, guess) for predictor, guess in guesses]
         eta = [builder.add_predictor() for builder in builders]
-        if not (counted := outcome.trials > 0).all():  # such rows add nothing, even outside a bounded link's range
+        if not (counted := outcome.counts > 0).all():  # such rows add nothing, even outside a bounded link's range
             eta[0] = pt.switch(counted, eta[0], 0.5)
         name = specification.response_name
         observed = specification.family.pymc_likelihood(name, eta, outcome, dims=ROW, shape=len(index))

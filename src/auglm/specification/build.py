@@ -7,7 +7,9 @@ from collections.abc import Mapping
 import numpy as np
 
 from auglm.families.base import Family, Parameter
+from auglm.families.observation import observe, with_additions
 from auglm.formula import Design
+from auglm.formula.additions import repeats
 from auglm.formula.arrays import INTERCEPT, FormulaArrays, GroupArrays
 from auglm.messages import unknown
 from auglm.priors.keys import PriorKeys
@@ -29,13 +31,14 @@ register_all()
 
 
 def specify(design: Design, family: Family, priors: Mapping[str, Prior]) -> Specification:
-    outcome = family.observe(design.response, design.rows.index)
-    # Rows with no trials add nothing to the likelihood, so they must not move the default priors either.
-    if not (informative := outcome.trials > 0).any():
+    outcome = observe(family, design.response, design.rows.index)
+    family, rows, seen = with_additions(family, outcome), design.rows, outcome
+    if not outcome.counts.any():
         raise ValueError(f"Every row of {design.response.name} has zero trials.")
-    rows, seen = (
-        (design.rows, outcome) if informative.all() else (design.rows.take(informative), outcome.take(informative))
-    )
+    # For the default priors, a row counts as often as its weight says, and one with no trials not at all.
+    if not ((times := outcome.weights * (outcome.trials > 0)) == 1).all():
+        rows, seen = rows.take(repeated := repeats(times, rows.width)), seen.take(repeated)
+    seen = family.completed(seen)
     keys, span, size = PriorKeys(priors), Span.of(rows.mean.X), family.size(seen, rows.mean.offset)
     main = family.main_parameters(seen, rows.mean.offset)
     if INTERCEPT not in rows.mean.columns:  # the noise or the group effects may have to make up the level
@@ -45,7 +48,7 @@ def specify(design: Design, family: Family, priors: Mapping[str, Prior]) -> Spec
     for name in rows.others.keys() - (names := [parameter.name for parameter in others]):
         raise unknown(f"parameter of the {family.name} family", name, names)
 
-    predictors, notes = [], []
+    predictors, notes = [], family.notes(seen)
     for parameter in main:
         fixed, groups = _terms(
             parameter := parameter._replace(width=parameter.width * size), rows.mean, span, size, keys

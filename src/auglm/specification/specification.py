@@ -10,6 +10,7 @@ import numpy as np
 
 from auglm.families.base import Family, Outcome, Parameter
 from auglm.formula import Design
+from auglm.formula.additions import are_whole, repeats
 from auglm.formula.arrays import INTERCEPT, FormulaArrays, Rows
 from auglm.priors.prior import Prior
 from auglm.terms.base import Posterior, Term, Variable, storable
@@ -63,6 +64,14 @@ class Specification:
         """The same parameters and priors, given only some of the rows."""
         return replace(self, rows=self.rows.take(rows), outcome=self.outcome.take(rows))
 
+    def repeated(self) -> Specification:
+        """The rows as they were observed, with no weights: a whole-number weight repeats its row, and a row with any
+        other weight above zero appears once."""
+        if (weights := self.outcome.additions.weights) is None:
+            return self
+        once = self.take(repeats(weights, self.rows.width) if are_whole(weights) else np.flatnonzero(weights))
+        return replace(once, outcome=replace(once.outcome, additions=replace(once.outcome.additions, weights=None)))
+
     @property
     def terms(self) -> list[Term]:
         return [term for predictor in self.predictors for term in predictor.terms]
@@ -79,7 +88,7 @@ class Specification:
 
     @property
     def is_conjugate(self) -> bool:
-        """Whether the response is Gaussian in its predictor, with one sigma."""
+        """Whether the response is Gaussian in its predictor, with one sigma or with known errors."""
         scheme = self.family.scheme
         return bool(scheme and not scheme.latent and all(c.is_constant for c in self.predictors[1:]))
 

@@ -26,7 +26,7 @@ def inside_bounds(
     specification: Specification, X: np.ndarray, offset: np.ndarray, beta: np.ndarray, free: np.ndarray
 ) -> tuple[np.ndarray, float]:
     """beta, with its `free` entries moved if need be so that every row is within the link's range; and the margin."""
-    counted, (lower, upper) = specification.outcome.trials > 0, specification.family.bounds
+    counted, (lower, upper) = specification.outcome.counts > 0, specification.family.bounds
     X, offset, beta = X[counted], offset[counted], beta.copy()
     eta = offset + X @ beta
     if eta.min() <= lower or eta.max() >= upper:

@@ -98,8 +98,7 @@ class AugmentedGibbs(BlockedStep):
         origin = getattr(self._model, "auglm_origin", None)
         if origin and not (family := origin.specification.family).scheme:
             return (
-                f"The {family.name} family with the {family.link.name} link has no Gibbs augmentation. "
-                "Use pm.sample() without this step, or Model.fit()."
+                f"{family.without_scheme} has no Gibbs augmentation. Use pm.sample() without this step, or Model.fit()."
             )
         reasons = (f"{name}: {reason}." for name, reason in self.left_out.items())
         return "\n  ".join(["AugmentedGibbs cannot update these variables.", *reasons])

@@ -127,7 +127,7 @@ class _Packer:
         if self.conjugate:
             step += (
                 self.values[column : column + p]
-                @ (self.y[0] - self.offset[m] - X @ start)
+                @ ((self.y[0] - self.offset[m] - X @ start) * (w := self.specification.outcome.weights) / w.mean())
                 / self.predictors[m].size ** 2
             )
         step[len(gaussian.plain) :] = 0  # so that a shrunk coefficient keeps all its digits near zero
@@ -174,11 +174,22 @@ class _Packer:
         self.theta_start += start
         return slice(first, first + len(densities))
 
+    def scale_rows(self) -> float | None:
+        """Times √weight/se, every row has the same variance. Returns the sum of the weights, if there are any."""
+        outcome = self.specification.outcome
+        if (se := outcome.additions.se) is None and outcome.additions.weights is None:
+            return None
+        for array in (self.y[0], self.offset, self.values):
+            array *= np.sqrt(outcome.weights) / (1 if se is None else se)
+        return float(outcome.weights.sum())
+
     def add_sigma(self, noise: Predictor) -> int:
         """Returns its entry in theta."""
         (term,), centre = noise.terms, noise.parameter.centre
         gaussian = term.gaussian(noise.design(self.specification.rows))
-        residual_sd = np.std(self.y[0] - self.offset[0]) + 1e-6 * np.exp(centre)
+        residual_sd = np.std(self.y[0] - self.offset[0]) / np.sqrt(
+            self.specification.outcome.weights.mean()
+        ) + 1e-6 * np.exp(centre)
         start = np.log(residual_sd) if self.y.shape[1] > 2 * sum(c.size for c in self.coefficients) else centre
         self.places.append(
             Place(term, gaussian, self.add_theta(gaussian.densities, (start,)), slice(0), np.zeros(1), np.eye(1))
@@ -194,7 +205,8 @@ class _Packer:
         return len(self.codes) - 1
 
     def finish(self) -> Packed:
-        sigma = self.add_sigma(self.specification.predictors[1]) if self.conjugate else None
+        total_weight, noise = self.scale_rows() if self.conjugate else None, self.specification.predictors[1:]
+        sigma = self.add_sigma(noise[0]) if self.conjugate and noise else None
         codes = np.array(self.codes, np.uint32).reshape(len(self.codes), self.y.shape[1])
         order = _row_order(codes)
         for row in () if isinstance(order, slice) else (*self.y, *self.offset, *self.values, *codes):
@@ -215,5 +227,7 @@ class _Packer:
             constant=tuple(predictor.is_constant for predictor in self.predictors),
             main=tuple(m for m, predictor in enumerate(self.predictors) if predictor.parameter.is_main),
             sigma=sigma,
+            has_known_noise=self.conjugate and not noise,
+            total_weight=total_weight,
         )
         return Packed(self.specification, system, self.places, order)

@@ -95,10 +95,18 @@ class System:
     """The predictors of the first formula, which a scheme serves."""
     sigma: int | None = None
     """In a conjugate model log sigma is no predictor but this entry of theta, and moves with b integrated out."""
+    has_known_noise: bool = False
+    """Whether the model is conjugate with no sigma."""
+    total_weight: float | None = None
+    """In a conjugate model with weights or known errors, each row has been multiplied by √weight/se."""
 
     @property
     def conjugate(self) -> bool:
-        return self.sigma is not None
+        return self.sigma is not None or self.has_known_noise
+
+    @property
+    def observations(self) -> float:
+        return float(self.y.shape[1] if self.total_weight is None else self.total_weight)
 
     @property
     def first_theta(self) -> int:

@@ -39,7 +39,7 @@ class GibbsBlock(Block):
         """One chain's own arrays, and the call to make whenever the other blocks have moved."""
         system, (data, update_offset), work = self.system, self.data_given(position), np.empty((1, TILE))
         core, sigma = self.layout.new_core(self.A.copy(), position), self.layout.sigma
-        noise = Noise(NO_SIGMA if sigma is None else sigma, system.y.shape[1], np.zeros(1))
+        noise = Noise(NO_SIGMA if sigma is None else sigma, system.observations, np.zeros(1))
 
         def update() -> None:
             update_offset()

@@ -18,7 +18,7 @@ _BATCH = 2**14  # numbers drawn at once: few enough to stay in the processor's c
 
 
 def can_draw_directly(system: System) -> bool:
-    return system.conjugate and not system.effects and not len(system.coefficients[0].shrunk)
+    return system.sigma is not None and not system.effects and not len(system.coefficients[0].shrunk)
 
 
 def draw_directly(system: System, rng: np.random.Generator, positions: np.ndarray) -> None:
@@ -28,7 +28,7 @@ def draw_directly(system: System, rng: np.random.Generator, positions: np.ndarra
     with precision Q_j = tau A_j + P_j and mean (tau h_j + l_j)/Q_j, where h = W'y and l is the prior's linear term.
     """
     y, (coefficients,) = system.y[0] - system.offset[0], system.coefficients
-    n, p, squares = len(y), coefficients.size, y @ y + (1e-6 * system.sizes[0]) ** 2
+    n, p, squares = system.observations, coefficients.size, y @ y + (1e-6 * system.sizes[0]) ** 2
     W, prior = system.values[:p], coefficients.gaussian
     gram = W @ W.T
     turn = eigh(prior[:, :p], prior[:, :p] + gram / system.sizes[0] ** 2, check_finite=False)[1]

@@ -39,7 +39,8 @@ class Noise(NamedTuple):
 
     sigma: int
     """The entry of theta that is log sigma, or `NO_SIGMA` for any other response."""
-    n: int
+    n: float
+    """The number of rows, or the sum of their weights."""
     squares: np.ndarray
     """One number: Σ (y - offset)²."""
 
