@@ -45,13 +45,43 @@ def cross_validate(
             scores.append(done)
             bar.update(draws)
 
-    without = np.empty(len(folds))
+    without = np.zeros(len(copies))
     for fold in range(k):
-        without[folds == fold] = scores[fold].log_densities
+        rows = np.flatnonzero(share := _held_out(specification, folds, fold))
+        without[rows] += share[rows] * scores[fold].log_densities
     if problems := [done.problems for done in scores if done.problems]:
         message = f"{len(problems)} of the {k + 1} fits have not converged. In the first: {problems[0]}"
         warnings.warn(message, ConvergenceWarning, stacklevel=3)
-    return kfold_result(specification, without, scores[k].log_densities, draws, folds, bool(problems))
+    result = kfold_result(
+        specification,
+        without,
+        scores[k].log_densities,
+        draws,
+        folds.argmax(axis=0) if by_copy else folds,
+        bool(problems),
+    )
+    result.n_folds = k
+    return result
+
+
+def _deal_copies(copies: np.ndarray, k: int, rng: np.random.Generator) -> np.ndarray:
+    """How many of each row's copies are in each fold, shaped (fold, row), as if repeated rows were dealt out."""
+    require_count("k", k, least=2)
+    left = copies.astype(np.int64)
+    if k > left.sum():
+        raise ValueError(f"k is {k}, but the weights count only {left.sum():,} rows.")
+    folds = np.empty((k, len(left)), np.int64)
+    for fold in range(k):
+        folds[fold] = rng.multivariate_hypergeometric(left, left.sum() // (k - fold))
+        left -= folds[fold]
+    return folds
+
+
+def _held_out(specification: Specification, folds: np.ndarray, fold: int) -> np.ndarray:
+    """The share of each row that is in this fold."""
+    if folds.ndim == 1:
+        return 1.0 * (folds == fold)
+    return folds[fold : fold + 1].sum(axis=0) / np.maximum(specification.outcome.copies, 1)
 
 
 def _score(
@@ -61,9 +91,11 @@ def _score(
 
     It changes none of its arguments, so it gives the same result if its worker is lost and it runs again.
     """
-    held_out = folds == fold
-    training = specification.take(np.flatnonzero(~held_out))
-    scored = specification.take(np.flatnonzero(held_out)) if held_out.any() else training
+    share, outcome = _held_out(specification, folds, fold), specification.outcome
+    rest = outcome.with_weights(np.round(outcome.weights * (1 - share))) if folds.ndim > 1 else outcome
+    training = replace(specification, outcome=rest).take(np.flatnonzero(share < 1))
+    scored = replace(specification, outcome=outcome.one_copy())
+    scored = scored.take(np.flatnonzero(share)) if share.any() else scored
     run = plan.run(training, sampler, replace(settings, seed=seed_sequence(seed)))
     if settings.were_cut_short(run.posterior):
         raise KeyboardInterrupt  # the sampler kept what it had, but the user wants the whole job to stop

@@ -6,7 +6,7 @@ import arviz as az
 import numpy as np
 import pytest
 from arviz_stats.base import array_stats
-from posterior.examples import EVERY_LAW, QUIET, example, fit_briefly, flat, law_by_hand, simulated
+from posterior.examples import EVERY_LAW, QUIET, WITH_TRIALS, example, fit_briefly, flat, law_by_hand, simulated
 from scipy import stats
 from scipy.special import logsumexp
 
@@ -24,7 +24,7 @@ def test_log_likelihood_and_r2_follow_the_law(family, modelled):
     expected = (law.logpmf if data.y.dtype.kind == "i" else law.logpdf)(data.y.to_numpy())
     np.testing.assert_allclose(flat(fit.log_likelihood()), expected, atol=1e-7)
     np.testing.assert_allclose(flat(fit.log_likelihood(data.iloc[3:5])), expected[:, 3:5], atol=1e-7)
-    trials = data.n.to_numpy() if family == "binomial" else np.ones(len(data), int)
+    trials = data.n.to_numpy() if family in WITH_TRIALS else np.ones(len(data), int)
     means, variances = (np.repeat(moment / trials, trials, axis=1) for moment in (law.mean(), law.var()))
     explained = means.var(axis=1, ddof=1)
     assert fit.r2()["mean"].item() == pytest.approx((explained / (explained + variances.mean(axis=1))).mean())

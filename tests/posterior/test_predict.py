@@ -4,7 +4,17 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-from posterior.examples import EVERY_LAW, FAMILIES, example, fit_briefly, flat, law_by_hand, linear_by_hand, simulated
+from posterior.examples import (
+    EVERY_LAW,
+    FAMILIES,
+    WITH_TRIALS,
+    example,
+    fit_briefly,
+    flat,
+    law_by_hand,
+    linear_by_hand,
+    simulated,
+)
 from scipy import stats
 from scipy.special import softmax
 
@@ -19,7 +29,7 @@ def test_the_examples_cover_the_registry():
 @pytest.mark.parametrize(("family", "modelled"), EVERY_LAW)
 def test_each_kind_follows_the_law(family, modelled):
     fit, data = example(family, modelled=modelled)
-    law, trials = law_by_hand(family, fit, data), data.n.to_numpy() if family == "binomial" else 1
+    law, trials = law_by_hand(family, fit, data), data.n.to_numpy() if family in WITH_TRIALS else 1
     np.testing.assert_allclose(flat(fit.predict(kind="linear")), linear_by_hand(fit.draws(), data), atol=1e-12)
     np.testing.assert_allclose(flat(fit.predict()) * trials, law.mean(), rtol=1e-9, atol=1e-12)
     z = (flat(fit.predict(data, "response", random_seed=2)) - law.mean()) / np.sqrt(law.var())

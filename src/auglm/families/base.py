@@ -14,7 +14,7 @@ from auglm.families.links import Link, Log, PymcLaw, Tensor
 from auglm.families.normal_schemes import LogScale
 from auglm.families.probabilities import inverse_link
 from auglm.families.tails import Tails, log_between
-from auglm.formula.additions import EXACT, INTERVAL, LEFT, RIGHT, Additions, half_open
+from auglm.formula.additions import EXACT, INTERVAL, LEFT, RIGHT, Additions, are_whole, half_open
 from auglm.formula.arrays import Response, Rows
 from auglm.messages import listing, offending_rows, unknown
 from auglm.notation import Formula, with_symbols
@@ -48,6 +48,18 @@ class Outcome:
     def counts(self) -> np.ndarray:
         """How many times each row counts in an average: once for each trial, times its weight."""
         return self.trials if self.additions.weights is None else self.trials * self.additions.weights
+
+    @property
+    def copies(self) -> np.ndarray:
+        """How many observations each row stands for: its weight, if all weights are whole numbers."""
+        return self.weights if are_whole(self.weights) else np.ones(len(self.y))
+
+    def with_weights(self, weights: np.ndarray | None) -> Outcome:
+        return replace(self, additions=replace(self.additions, weights=weights))
+
+    def one_copy(self) -> Outcome:
+        """With the weight that one of each row's copies has. Cross-validation leaves out a copy at a time."""
+        return self if self.additions.weights is None else self.with_weights(self.weights / np.maximum(self.copies, 1))
 
     @property
     def is_censored(self) -> np.ndarray:

@@ -56,10 +56,10 @@ def _levels(column: pd.Series) -> tuple[list[Any] | None, np.ndarray]:
 
 def _typical(specification: Specification, name: str) -> Any:
     """The commonest level or the mean, where a row counts once for each of its trials."""
-    (levels, positions), weights = _levels(specification.design.frame[name]), specification.outcome.trials
+    (levels, positions), weights = _levels(specification.design.frame[name]), specification.outcome.counts
     if levels:
         return levels[np.bincount(positions.astype(int), weights).argmax()]
-    mean = np.average(positions, weights=weights)
+    mean = np.average(positions[weights > 0], weights=weights[weights > 0])
     return positions[np.abs(positions - mean).argmin()] if needs_seen_values(specification.design, name) else mean
 
 
@@ -97,7 +97,7 @@ def fitted_curves(
             raise unknown("predictor", name, names)
     if x == by:
         raise ValueError(f"x and by are both {x!r}. Leave out by.")
-    held, unseen = {}, {}
+    held, unseen = {name: _typical(specification, name) for name in uses.known}, {}
     for name in names:
         levels, positions = _levels(frame[name])
         if levels and frame[name].dtype != bool and name not in uses.fixed + uses.slopes + uses.offsets:
@@ -107,7 +107,7 @@ def fitted_curves(
     held |= check_settings(specification, at or {})
 
     levels, positions = _levels(frame[x])
-    weights, only_seen = specification.outcome.trials, needs_seen_values(specification.design, x)
+    weights, only_seen = specification.outcome.counts, needs_seen_values(specification.design, x)
     values, belongs = _split(frame[by], weights) if by else ([None], np.zeros(len(frame)))
     curves = []
     for j in range(0, len(values), -(-len(values) // _MOST_CURVES)):
@@ -124,7 +124,7 @@ def fitted_curves(
             | ({by: values[j]} if by else {})
         )
         grid = _without_unseen(specification, specification.design.new_rows(pd.DataFrame(settings)))
-        trials = np.full(len(grid), np.round(np.median(weights[weights > 0])))
+        trials = np.full(len(grid), np.round(np.median(specification.outcome.trials[weights > 0])))
         prediction = Prediction(specification, posterior, Target(grid, trials), kind, rng)
         estimates = prediction.described(prob)[..., 2:] / (trials[0] if kind == "response" else 1)
         gap = np.interp(positions, places, grid.mean.offset) - specification.rows.mean.offset
@@ -141,4 +141,4 @@ def _without_unseen(specification: Specification, rows: Rows) -> Rows:
         return replace(new, groups=tuple(a for a, b in pairs if len(a.levels) == len(b.levels)))
 
     others = {name: known(design, specification.rows.others[name]) for name, design in rows.others.items()}
-    return Rows(rows.index, known(rows.mean, specification.rows.mean), others)
+    return replace(rows, mean=known(rows.mean, specification.rows.mean), others=others)

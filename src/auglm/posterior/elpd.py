@@ -20,15 +20,23 @@ from auglm.posterior.pointwise import leave_one_out
 from auglm.posterior.tables import Table
 from auglm.specification.specification import ROW, Specification
 
+_MOST_COPIES = 10**7
+
 
 def _totals(specification: Specification, without: np.ndarray, within: np.ndarray, draws: int) -> dict[str, Any]:
-    pointwise = by_row(without, "elpd_i", specification)
+    """From the values for one copy of each row."""
+    outcome, copies = specification.outcome, specification.outcome.copies
+    pointwise, n = by_row(copies * without, "elpd_i", specification), copies.sum()
+    if outcome.additions.weights is not None:
+        pointwise = pointwise.assign_coords(weight=(ROW, outcome.weights.copy()))
+    if outcome.is_censored.any():
+        pointwise = pointwise.assign_coords(censored=(ROW, outcome.is_censored))
     with np.errstate(invalid="ignore"):
-        error = float(np.sqrt(len(without) * without.var(ddof=1)))
+        error = float(np.sqrt(n / (n - 1) * copies @ (without - copies @ without / n) ** 2))
     return {
-        "elpd": float(without.sum()),
+        "elpd": float(copies @ without),
         "se": error,
-        "p": float((within - without).sum()),
+        "p": float(copies @ (within - without)),
         "n_samples": draws,
         "n_data_points": len(without),
         "scale": "log",
@@ -64,7 +72,7 @@ def kfold_result(
     totals = _totals(specification, without, within, draws)
     totals["elpd_i"] = totals["elpd_i"].assign_coords(fold=(ROW, folds))
     totals["good_k"] = None
-    p_i = by_row(within - without, "p_kfold_i", specification)
+    p_i = by_row(specification.outcome.copies * (within - without), "p_kfold_i", specification)
     result = ELPDDataLOOKFold(**totals, warning=warning, n_folds=int(folds.max()) + 1, p_kfold_i=p_i)
     result.scored = Scored.of(specification)  # type: ignore[attr-defined]
     return result
@@ -84,6 +92,13 @@ def compare_results(results: Mapping[str, Any], method: str) -> pd.DataFrame:
         paired[name] = copy(result)
         if (order := _order(results[first], result, f"{first!r} and {name!r}")) is not None:
             paired[name].elpd_i = result.elpd_i[order]
+        for coordinate, usual, what in (("weight", 1, "weights"), ("censored", 0, "censoring")):
+            a, b = (
+                np.sort(r.elpd_i.coords.get(coordinate, np.full(r.elpd_i.size, usual)))
+                for r in (result, results[first])
+            )
+            if not np.allclose(a, b):
+                raise ValueError(f"{first!r} and {name!r} do not have the same {what}, so their scores do not compare.")
         if "fold" in result.elpd_i.coords:
             folds[name] = pd.factorize(paired[name].elpd_i["fold"].to_numpy())[0]
             if not np.array_equal(folds[name], folds[other := next(iter(folds))]):

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from auglm.formula.columns import ColumnValues, InputFrame, to_frame
+from auglm.formula.columns import ColumnValues, to_frame
 from auglm.formula.factors import Factor
 from auglm.formula.roles import training_column, trial_columns
 from auglm.messages import listing, offending_rows, unknown
@@ -43,7 +43,7 @@ class Columns:
     def __init__(self, specification: Specification, data: Any, named: Sequence[str], used: Iterable[str] = ()) -> None:
         """The `named` columns must be there, and the `used` ones are read if they are."""
         design, self.values = specification.design, {}
-        table = None if data is None else InputFrame(data)
+        table = None if data is None else design.table(data)
         present = design.frame.columns if table is None else table.keys
         for name in named:
             if name not in present:
@@ -92,20 +92,22 @@ class Grid(NamedTuple):
 
     @classmethod
     def of(cls, specification: Specification, data: Any, needed: Iterable[str], by: object, weights: object) -> Grid:
-        """Without `weights`, a row counts once for each of its trials, where those are given."""
+        """Without `weights`, a row counts once for each of its trials and times its weight, where those are given."""
         if not isinstance(weights, str | None):
             raise ValueError(f"weights must be a column's name, not {type(weights).__name__}. Add them to the data.")
         design, names = specification.design, column_names("by", by)
-        columns = Columns(specification, data, [*names, *filter(None, [weights])], [*needed, *trial_columns(design)])
+        used = [*needed, *trial_columns(design), *design.uses.known, *design.uses.weights]
+        columns = Columns(specification, data, [*names, *filter(None, [weights])], used)
         frame = columns.frame
         if weights:
             counts = columns.weights(weights)
         elif data is None:
-            counts = specification.outcome.trials
+            counts = specification.outcome.counts
         else:
             has_trials = all(name in frame for name in trial_columns(design))
             trials = checked_trials(design.new_trials(frame), frame.index) if has_trials else None
             counts = np.ones(len(frame)) if trials is None else trials
+            counts = counts if (own := design.new_weights(frame)) is None else counts * own
         if not (counted := counts > 0).any():
             raise ValueError(f"Every row has zero {'weight' if weights else 'trials'}, so there is nothing to average.")
         rows = slice(None) if counted.all() else counted

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from auglm.families.base import Family, Outcome
+from auglm.families.observation import observe
 from auglm.formula import Rows
 from auglm.messages import offending_rows
 from auglm.numerics.convergence import effective_size, split
@@ -27,8 +28,13 @@ def new_outcome(specification: Specification, frame: pd.DataFrame, rows: Rows) -
         if not (known := np.isin(response.values, numbers)).all():
             where = offending_rows(~known, rows.index, response.values)
             raise ValueError(f"{response.name} has a class that the fit has not seen, in {where}.")
-        return Outcome(np.searchsorted(numbers, response.values).astype(float), np.ones(len(known)), trained.classes)
-    return specification.family.observe(response, rows.index)
+        return Outcome(
+            np.searchsorted(numbers, response.values).astype(float),
+            np.ones(len(known)),
+            trained.classes,
+            response.additions,
+        )
+    return observe(specification.family, response, rows.index)
 
 
 def log_likelihood_chunks(
@@ -38,7 +44,7 @@ def log_likelihood_chunks(
     for rows, eta in predictors:
         log_p = family.log_likelihood(part := outcome.take(rows), eta)
         if (outside := outside_bounds(family, eta[0])) is not None:
-            log_p[outside & (part.trials > 0)] = -np.inf
+            log_p[outside & (part.counts > 0)] = -np.inf
         yield rows, log_p
 
 
@@ -66,5 +72,7 @@ def leave_one_out(parameters: Parameters) -> np.ndarray:
     if predictors.shape[0] > 1:  # as ArviZ does
         sizes = [effective_size(split(block.draws)) for block in parameters.blocks(group_effects=True)]
         efficiency = np.concatenate(sizes).mean() / predictors.size
-    chunks = log_likelihood_chunks(specification.family, predictors, specification.outcome)
+    chunks = log_likelihood_chunks(
+        specification.family, predictors, parameters.specification.outcome.one_copy().take(distinct.rows)
+    )
     return np.hstack([smoothed_loo(log_p.T, efficiency) for _, log_p in chunks])[:, distinct.kinds]

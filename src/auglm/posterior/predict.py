@@ -12,7 +12,7 @@ import pandas as pd
 from auglm.families.base import Family
 from auglm.families.links import Identity
 from auglm.formula import Rows
-from auglm.formula.columns import InputFrame, to_frame
+from auglm.formula.columns import to_frame
 from auglm.formula.roles import trial_columns
 from auglm.messages import offending_rows, require_count, unknown
 from auglm.posterior.distinct import Distinct
@@ -47,11 +47,12 @@ def read_rows(treatments: Treatments, data: Any, also: tuple[str, ...] = ()) -> 
     """The training rows, or those of `data` that have every column that a prediction reads. `also` may be absent."""
     if data is None:
         return treatments.design.frame
-    table = InputFrame(data)
+    table = treatments.design.table(data)
     rows = table.complete_rows([name for name in treatments.needed if name in table.keys])
     if not table.keys.keys() >= set(treatments.needed):
         treatments.design.new_rows(data, treatments.coding)  # its refusal names the columns that the data do have
-    names = [name for name in dict.fromkeys([*treatments.needed, *also]) if name in table.keys]
+    known = [name for name in treatments.design.uses.known if name in table.keys and table.is_complete(name, rows)]
+    names = [name for name in dict.fromkeys([*treatments.needed, *also, *known]) if name in table.keys]
     return to_frame({name: table.own(name, rows) for name in names}, table.index_at(rows))
 
 
@@ -253,7 +254,7 @@ def intervals(
     treatments, with_trials = Treatments(specification.design, groups), kind == "response"
     read = [*treatments.needed, *trial_columns(specification.design) * with_trials]
     frame = read_rows(treatments, data, tuple(read))
-    distinct = Distinct.of(len(frame), frame[frame.columns.intersection(read)])
+    distinct = Distinct.of(len(frame), frame[frame.columns.intersection([*read, *specification.design.uses.known])])
     where, unused = new_target(treatments, frame.iloc[distinct.rows], with_trials), deepcopy(rng)
     prediction, columns = Prediction(specification, posterior, where, kind, rng), described_columns(prob)
     out, width = prediction.described(prob)[distinct.kinds], prediction.width

@@ -70,7 +70,7 @@ class Specification:
         if (weights := self.outcome.additions.weights) is None:
             return self
         once = self.take(repeats(weights, self.rows.width) if are_whole(weights) else np.flatnonzero(weights))
-        return replace(once, outcome=replace(once.outcome, additions=replace(once.outcome.additions, weights=None)))
+        return replace(once, outcome=once.outcome.with_weights(None))
 
     @property
     def terms(self) -> list[Term]:
