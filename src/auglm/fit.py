@@ -123,12 +123,13 @@ class Fit[M: Specified]:
 
         return labelled(evaluate(expression, self._parameters), expression)
 
-    def ratios(self, *, prob: float = 0.95) -> pd.DataFrame:
+    def ratios(self, kind: str | None = None, *, prob: float = 0.95) -> pd.DataFrame:
         """exp(slope): odds ratios under a logit link, rate ratios under a log link, hazard ratios under cloglog.
 
         Levels with no intercept are set against their first. A rate ratio is one of means, extra zeros included.
+        Survival times have time ratios, and for a Weibull, `kind="hazard"` gives hazard ratios.
         """
-        return ratios(self._specification, self._run.posterior, prob)
+        return ratios(self._specification, self._run.posterior, prob, kind)
 
     def coef(self, group: str | None = None, *, prob: float = 0.95) -> pd.DataFrame:
         """Each level's coefficients, fixed plus its own, for one grouping factor; by default the first."""

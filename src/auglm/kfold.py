@@ -34,7 +34,9 @@ def cross_validate(
     Without a seed the folds depend only on the rows, so that any two models of them can be compared.
     """
     sampler, rng = plan.check(specification, sampler, settings), np.random.default_rng(settings.seed)
-    folds = assign_folds(_units(specification, groups), k, rng if is_seeded else np.random.default_rng(0))
+    copies, dealer = specification.outcome.copies, rng if is_seeded else np.random.default_rng(0)
+    by_copy = groups is None and (copies != 1).any()
+    folds = _deal_copies(copies, k, dealer) if by_copy else assign_folds(_units(specification, groups), k, dealer)
     executor = settings.executor
     inner = replace(settings, executor=None, progressbar=False, cores=1 if executor else settings.cores)
     score = partial(_score, specification, folds, sampler, inner)

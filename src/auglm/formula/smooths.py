@@ -54,7 +54,7 @@ class SmoothBasis(Basis):
             self.axes = tuple(
                 Axis(label(node), self.period, label(node) in variables.memory.dates) for node in self.nodes
             )
-            rows = np.arange(len(self.points))
+            rows = np.arange(len(self.points))[variables.repeats]
             self.means, self.sds = self._moments(points := self.points[rows])
             distinct = _distinct(points % self.period if self.period else points)
             self.k = self._k(settings.get("k"), len(distinct))

@@ -5,7 +5,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from auglm.families.base import Family, Predictors
+from auglm.families.base import Family, Outcome, Predictors
+from auglm.families.tails import draw_between
 from auglm.posterior.predict import Prediction
 from auglm.posterior.predictors import LinearPredictors
 from auglm.specification.specification import Posterior, Specification
@@ -18,8 +19,18 @@ _SAMPLED_TRIALS = 1000
 
 def _moments(family: Family, eta: Predictors, trials: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The response's mean and variance, shaped (draw, row, class), with one class if it has none."""
-    mean, variance = np.atleast_3d(family.mean(eta), family.variance(eta))
-    return (mean * trials[:, None], variance * trials[:, None]) if family.has_trials else (mean, variance)
+    mean, variance = np.atleast_3d(family.mean(eta), family.response_variance(eta, trials))
+    return mean * trials[:, None] if family.has_trials else mean, variance
+
+
+def completed(family: Family, rng: np.random.Generator, eta: Predictors, outcome: Outcome) -> np.ndarray:
+    """The responses, with each censored one drawn from its range in each draw (Gelman and others, 2005)."""
+    if not len(rows := np.flatnonzero(outcome.is_censored)):
+        return outcome.y
+    y, (low, high) = np.tile(outcome.y, (len(eta[0]), 1)), outcome.interval(family.discrete)
+    own = [x if x.shape[-1] == 1 else x[:, rows] for x in eta]
+    y[:, rows] = draw_between(family, rng, own, outcome.trials[rows], low[rows], high[rows])
+    return y
 
 
 def r2(specification: Specification, posterior: Posterior) -> np.ndarray:
@@ -27,7 +38,7 @@ def r2(specification: Specification, posterior: Posterior) -> np.ndarray:
 
     Gelman, Goodrich, Gabry and Vehtari (2019). A binomial row counts once for each of its trials.
     """
-    family, weights, origin = specification.family, specification.outcome.trials, None
+    family, weights, origin = specification.family, specification.outcome.counts, None
     sums = squares = noise = np.zeros(1)
     counted = np.flatnonzero(weights > 0)
     for rows, eta in LinearPredictors(specification, posterior, specification.rows.take(counted)):
@@ -36,7 +47,7 @@ def r2(specification: Specification, posterior: Posterior) -> np.ndarray:
         mean = mean - origin
         sums, squares, noise = sums + w @ mean, squares + w @ mean**2, noise + w @ variance
     n = weights.sum()
-    explained = (squares - sums**2 / n).sum(axis=1) / max(n - 1, 1)
+    explained = (squares - sums**2 / n).sum(axis=1) / max(n - min(1, n / len(counted)), 1e-300)
     return explained / (explained + noise.sum(axis=1) / n)
 
 
@@ -102,6 +113,7 @@ class Dispersion:
 
 
 def dispersion(specification: Specification, posterior: Posterior, rng: np.random.Generator) -> Dispersion:
+    specification = specification.repeated()
     specification = specification.take(np.flatnonzero(specification.outcome.trials > 0))
     family, classes = specification.family, specification.classes
     predictors = LinearPredictors(specification, posterior, specification.rows)
@@ -110,7 +122,9 @@ def dispersion(specification: Specification, posterior: Posterior, rng: np.rando
         outcome = specification.outcome.take(rows)
         mean, variance = _moments(family, eta, outcome.trials)
         variance = np.maximum(variance, np.finfo(float).tiny)  # a probability can round to 0 or 1
-        for total, y in zip(totals, (outcome.y, family.simulate(rng, eta, outcome.trials)), strict=True):
+        for total, y in zip(
+            totals, (completed(family, rng, eta, outcome), family.simulate(rng, eta, outcome.trials)), strict=True
+        ):
             values = y[..., None] == np.arange(len(classes)) if classes else y[..., None]
             total += ((values - mean) ** 2 / variance).mean(axis=2).sum(axis=1)
     return Dispersion(*totals / len(specification.rows))

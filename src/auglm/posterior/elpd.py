@@ -11,6 +11,7 @@ import pandas as pd
 from arviz_stats import compare
 from arviz_stats.utils import ELPDData, ELPDDataLOO, ELPDDataLOOKFold
 
+from auglm.formula.additions import are_whole
 from auglm.messages import offending_rows
 from auglm.numerics.psis import largest_reliable_k
 from auglm.posterior.datatree import by_row
@@ -108,7 +109,18 @@ def compare_results(results: Mapping[str, Any], method: str) -> pd.DataFrame:
                 )
     for name, result in results.items():
         warn_of_pareto_k(result, name)
-    return Table(compare(paired, method=method, round_to="none"))
+    return Table(compare({name: _by_copy(result) for name, result in paired.items()}, method=method, round_to="none"))
+
+
+def _by_copy(result: ELPDData) -> ELPDData:
+    """With an entry for each copy of a weighted row, since the errors of differences depend on how many there are."""
+    if "weight" in result.elpd_i.coords and are_whole(weights := result.elpd_i["weight"].to_numpy()):
+        if weights.sum() > _MOST_COPIES:
+            raise ValueError(f"compare() takes weights that add up to {_MOST_COPIES:,} at most. Compare loo().elpd.")
+        rows = np.repeat(np.arange(len(weights)), weights.astype(int))
+        result.elpd_i = (result.elpd_i[rows] / weights[rows]).assign_coords({ROW: np.arange(len(rows))})
+        result.n_data_points = len(rows)
+    return result
 
 
 def _labels(result: ELPDData) -> pd.Index:

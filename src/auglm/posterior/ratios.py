@@ -7,7 +7,7 @@ import numpy as np
 
 from auglm.formula import INTERCEPT, FormulaArrays
 from auglm.formula.roles import columns_by_term
-from auglm.messages import listing
+from auglm.messages import listing, unknown
 from auglm.posterior.averages import Averages
 from auglm.posterior.estimability import marked, prior_decides
 from auglm.posterior.parameters import Parameters
@@ -17,13 +17,18 @@ from auglm.specification.specification import Posterior, Specification
 from auglm.terms.span import Span
 
 
-def ratios(specification: Specification, posterior: Posterior, prob: float) -> Table:
+def ratios(specification: Specification, posterior: Posterior, prob: float, kind: str | None = None) -> Table:
     family, design = specification.family, specification.rows.mean
-    if not (ratio := family.link.ratio):
+    if not (ratio := family.ratio):
         raise ValueError(
             f"Under the {family.link.name} link, exp(coefficient) is not a ratio of odds or rates. "
             "Use marginal_effects() or contrast() for effects on the response."
         )
+    if kind not in (None, ratio, "hazard"):
+        raise unknown("kind of ratio", kind, dict.fromkeys([ratio, "hazard"]))
+    if (converted := kind not in (None, ratio)) and specification.rows.others:
+        raise ValueError("Hazards are proportional only if the family's other parameters have no formula.")
+    constants = [predictor.parameter.name for predictor in specification.predictors if predictor.is_constant]
     baselines = _baselines(design)
     shared = _columns_in_other_parts_of_the_mean(specification, posterior) if ratio in ("rate", "mean") else set()
     uses = columns_by_term(specification.design)
@@ -59,12 +64,15 @@ def ratios(specification: Specification, posterior: Posterior, prob: float) -> T
                 else:
                     value = parameters[labels[0]] - sum(parameters[label] for label in labels[1:])
                 found[" / ".join(labels)] = value.ravel()
+        if converted:
+            others = [draws[name].ravel() for name in constants]
+            return {label: family.log_hazard_ratio(value, others) for label, value in found.items()}
         return found
 
     found, chains = log_ratios(posterior), len(next(iter(posterior.values())))
     with np.errstate(over="ignore"):
         table = Table.describing(np.exp(list(found.values())).reshape(len(found), chains, -1), list(found), prob)
-    table.columns.name = f"{'mean' if ratio == 'rate' and not family.discrete else ratio} ratio"
+    table.columns.name = f"{kind or ratio} ratio"
     return marked(table, prior_decides(specification, posterior, lambda d: np.array(list(log_ratios(d).values()))))
 
 
