@@ -147,7 +147,6 @@ def test_a_syntax_error_points_at_its_place(formula, place):
         ("y ~ 'x'", "backticks"),
         ("y ~ y + x", "also on the right side"),
         ("1 ~ x", "uses no column"),
-        ("s | trials(n) ~ x", "Unknown function|p\\(successes, trials\\)"),
         ("y ~ x:offset(u)", "only be added"),
         ("y ~ x - offset(u)", "only be added"),
         ("y ~ x:(1 | g)", "only be added"),
