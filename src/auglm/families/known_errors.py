@@ -13,6 +13,7 @@ from auglm.families.links import Identity, Tensor
 from auglm.families.normal_schemes import LogScale, true_values
 from auglm.families.tails import Tails
 from auglm.families.wrapper import Wrapper, require_known
+from auglm.formula.arrays import Rows
 from auglm.numerics.jit import inline
 from auglm.numerics.special import exp, log1p_of_fraction
 
@@ -99,10 +100,9 @@ class KnownErrors(Wrapper):
             return scheme._replace(draw=partial(scheme.draw.func, self.log_scale))
         return Scheme("known errors", true_values, "v") if scheme and self.keeps_sigma else scheme
 
-    def size(self, outcome: Outcome, offset: np.ndarray) -> float:
+    def least_size(self, rows: Rows) -> float:
         """A few estimates can agree by chance far better than their errors allow."""
-        se = outcome.additions.se if isinstance(self.link, Identity) else np.zeros(1)
-        return max(self.plain.size(outcome, offset), float(np.sqrt(2 * np.mean(np.square(se)))))
+        return float(np.sqrt(2 * np.mean(rows.known[0] ** 2))) if isinstance(self.link, Identity) else 0.0
 
     def other_parameters(self, outcome: Outcome, size: float) -> list[Parameter]:
         sigma, *others = self.plain.other_parameters(outcome, size)
