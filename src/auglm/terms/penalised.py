@@ -5,7 +5,7 @@ marked with `@called`.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -18,7 +18,9 @@ from auglm.notation import Formula, Line, Symbol
 from auglm.priors.keys import PriorKeys
 from auglm.priors.prior import Prior
 from auglm.terms.base import Contribution, Posterior, PymcBuilder, Term, Variable, in_template, storable
+from auglm.terms.conflict import Estimate, is_large, vague_sd
 from auglm.terms.gaussian import PenalisedGaussian
+from auglm.terms.group_priors import exponential
 from auglm.terms.log_priors import log_prior_of
 
 TERM_OF: dict[type[Basis], type[PenalisedEffects]] = {}
@@ -45,6 +47,8 @@ class PenalisedEffects(Term):
     """The sd that moves the predictor by its natural size."""
     prior: Prior
     """Of the sd."""
+    may_give_way: bool = False
+    """Whether that is the default."""
 
     @classmethod
     def resolve(
@@ -54,9 +58,9 @@ class PenalisedEffects(Term):
         names = dict.fromkeys([fitted.basis.name, fitted.name, fitted.name + fitted.suffix.split("[")[0], fitted.label])
         found = keys.find([*keys.every_sd(prefixes), *(f"{p}sd({n})" for n in names for p in prefixes)], "positive")
         unit = size / cls.reach(fitted)
-        return cls(
-            prefix, fitted, unit, found[1].select(found[0], 1, 0) if found else Prior("Exponential", lam=1 / unit)
-        )
+        if found:
+            return cls(prefix, fitted, unit, found[1].select(found[0], 1, 0))
+        return cls(prefix, fitted, unit, exponential(unit), may_give_way=True)
 
     @staticmethod
     def reach(fitted: PenalisedArrays) -> float:
@@ -78,9 +82,21 @@ class PenalisedEffects(Term):
             Variable(self.name("effects"), "effects", coords, f"{prefix}{label}[{{}}]"),
         ]
 
+    # Default priors
+
     @property
     def defaults(self) -> dict[str, Any]:
         return {"unit": self.unit, "prior": self.prior}
+
+    def may_conflict(self, estimate: Estimate) -> bool:
+        return self.may_give_way and is_large(np.exp(estimate.theta[0]), self.unit)
+
+    def flattened(self, estimate: Estimate) -> Self:
+        return replace(self, prior=vague_sd(self.unit)) if self.may_give_way else self
+
+    def widened(self, estimate: Estimate, flat: Estimate) -> Self:
+        sd = float(np.exp(flat.theta[0]))
+        return replace(self, unit=sd, prior=exponential(sd)) if self.may_conflict(flat) else self
 
     # Sampling
 
