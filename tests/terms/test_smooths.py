@@ -8,7 +8,8 @@ import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from monte_carlo import assert_same_posterior
+from monte_carlo import assert_follows, assert_same_posterior, by_chain
+from scipy import stats
 
 import auglm
 from auglm import Model, Prior
@@ -68,9 +69,9 @@ def test_the_columns_do_not_depend_on_how_eigenvectors_come_out(term, monkeypatc
     grid = pd.DataFrame(np.indices((15, 15)).reshape(2, -1).T, columns=["x", "y"]).assign(z=1.0)
     before, eigenvectors = columns(term, grid)[1], splines._leading_eigenvectors
 
-    def differently(E, k):
-        noise = np.random.default_rng(0).normal(size=E.shape)
-        return -eigenvectors(E * (1 + 1e-16 * (noise + noise.T)), k)[:, ::-1]
+    def differently(times_E, size, k):
+        noise = np.random.default_rng(0).normal(size=(size, size))
+        return -eigenvectors((times_E(np.eye(size)) * (1 + 1e-16 * (noise + noise.T))).__matmul__, size, k)[:, ::-1]
 
     monkeypatch.setattr(splines, "_leading_eigenvectors", differently)
     np.testing.assert_allclose(columns(term, grid)[1], before, atol=1e-4)
@@ -195,6 +196,19 @@ def test_prior_draws_have_the_scale_of_their_sd_and_cross_validation_agrees_with
     assert np.exp(np.log(simulated.std("draw")).mean()) == pytest.approx(30, rel=0.06)
     model = Model("z ~ x + s(y)", ROWS)
     assert model.kfold(10, random_seed=0).elpd == pytest.approx(model.fit(random_seed=0).loo().elpd, abs=6)
+
+
+def test_on_tall_data_the_joint_proposal_has_the_posterior_that_quadrature_gives():
+    """With one penalised column and none other, the posterior has two dimensions."""
+    x = np.linspace(-1, 1, 200)
+    data = pd.DataFrame({"x": x, "z": np.random.default_rng(0).poisson(np.exp(x**2 - 2.5)), "known": -2.0})
+    priors = {"coefficients": Prior("Normal", sigma=1e-6), "sd": Prior("HalfNormal")}
+    draws = Model("z ~ offset(known) + s(x, k=3)", data, "poisson", priors=priors).fit(8000, random_seed=0).draws()
+    b, sd = np.linspace(-3, 3, 3000), np.linspace(0.002, 5, 2500)
+    of_rows = stats.poisson.logpmf(data.z, np.exp(b[:, None] * columns("s(x, k=3)", data)[1].T - 2)).sum(axis=1)
+    joint = np.exp(of_rows) * stats.norm.pdf(b, 0, sd[:, None]) * stats.halfnorm.pdf(sd[:, None])
+    assert_follows(by_chain(draws, "sd(s(x))"), sd, np.log(joint.sum(axis=1)))
+    assert_follows(by_chain(draws, "s(x)[1]"), b, np.log(joint.sum(axis=0) + 1e-300))
 
 
 @pytest.mark.filterwarnings("error")  # stretches with no events must not make k look too small

@@ -9,7 +9,7 @@ from auglm.formula.columns import ColumnValues
 from auglm.formula.expressions import bind
 from auglm.formula.factors import Factor
 from auglm.formula.penalised import Basis, SlopeOf, check_width
-from auglm.formula.splines import MOST_KNOTS, Cyclic, ThinPlate, generic
+from auglm.formula.splines import MOST_KNOTS, Cyclic, ThinPlateCurve, ThinPlateSurface, generic
 from auglm.formula.tree import Call, Constant, Node, label
 from auglm.formula.variables import Variables, naming
 from auglm.messages import warn_caller
@@ -62,8 +62,10 @@ class SmoothBasis(Basis):
             self._label_parts(rows)
         check_width(call, len(points), len(self.parts) * (self.k - 1 - len(self.nodes)))
         with naming(call), np.errstate(all="ignore"):
-            self.spline = Cyclic(self.period, self.k) if self.period else ThinPlate(distinct, self.k)
-            self._standardise(points, distinct)
+            thin_plate = ThinPlateCurve if len(self.axes) == 1 else ThinPlateSurface
+            self.spline = Cyclic(self.period, self.k) if self.period else thin_plate(distinct, self.k)
+            self._standardise(wiggles := self.spline(self.points), rows, distinct)
+            self._training = [self._joined(self._lines(self.points), wiggles)]  # costly, so kept for `columns`
 
     def _points(self, variables: Variables) -> np.ndarray:
         for node in self.nodes:
@@ -128,8 +130,8 @@ class SmoothBasis(Basis):
             self.parts, self.free = (f":{label(self.by)}",), ("[constant]", *self.free)
             self.reach = float(np.sqrt(np.mean(by[rows] ** 2)))
 
-    def _standardise(self, points: np.ndarray, distinct: np.ndarray) -> None:
-        wiggles, lines = self.spline(points), self._lines(points)
+    def _standardise(self, wiggles: np.ndarray, rows: np.ndarray, distinct: np.ndarray) -> None:
+        wiggles, lines = wiggles[rows], self._lines(self.points[rows])
         self.along_lines = np.linalg.solve(lines.T @ lines, lines.T @ wiggles)
         wiggles -= lines @ self.along_lines
         variances = np.vecdot(wiggles, wiggles)
@@ -167,7 +169,8 @@ class SmoothBasis(Basis):
 
     def columns(self, variables: Variables) -> list[np.ndarray]:
         with naming(self.name), np.errstate(all="ignore"):
-            parts = self._by_part(self.at(self._points(variables)), variables)
+            is_kept = variables.training and self._training
+            parts = self._by_part(self._training.pop() if is_kept else self.at(self._points(variables)), variables)
             if not all(np.abs(part).max() < 1e100 for part in parts):
                 raise ValueError("some values are too large to compute with. Correct them, or change their units.")
         return parts

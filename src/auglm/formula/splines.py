@@ -1,12 +1,14 @@
-"""The two spline bases of `s()`, as in Wood (2017), "Generalized Additive Models", sections 5.3.2 and 5.5.1.
+"""The spline bases of `s()`, as in Wood (2017), "Generalized Additive Models", sections 5.3.2 and 5.5.1.
 
 Each is a set of functions whose wiggliness is the sum of their coefficients' squares. What has no wiggliness is left
 out: the constant, and for a thin plate the lines.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
+
+type Product = Callable[[np.ndarray], np.ndarray]
 
 MOST_KNOTS = 2000
 """mgcv's number. It takes a random sample of any more distinct points, so then there is no one basis to match."""
@@ -50,66 +52,80 @@ class Cyclic:
         return self.curve(points[:, 0] / self.period, nu=1) * velocity / self.period
 
 
-class ThinPlate:
-    """Thin-plate regression splines (Wood, 2003) in one or two dimensions.
+class ThinPlateCurve:
+    """In one dimension η(r) = r³, and a thin-plate spline is a natural cubic one."""
+
+    def __init__(self, distinct: np.ndarray, k: int) -> None:
+        from scipy.interpolate import CubicHermiteSpline
+
+        knots = _spread(distinct, k)
+        self.centre, self.unit = knots.mean(), np.ptp(knots)
+        self.knots = x = (knots - self.centre) / self.unit
+        powers = x ** np.arange(4)[:, None, None]
+
+        def signed_sums(delta: np.ndarray) -> np.ndarray:
+            """Σ_j sign(x_i - x_j) x_j^p δ_j for each power p. With these, E δ takes linear time."""
+            below = np.cumsum(powers * delta, axis=1)
+            return 2 * below - below[:, -1:]
+
+        def times_E(delta: np.ndarray) -> np.ndarray:
+            s0, s1, s2, s3 = signed_sums(delta)
+            return ((s0 * x - 3 * s1) * x + 3 * s2) * x - s3
+
+        s0, s1, s2, _ = signed_sums(delta := _thin_plate(x, times_E, k))
+        self.curve = CubicHermiteSpline(x[:, 0], times_E(delta), 3 * ((s0 * x - 2 * s1) * x + s2))
+
+    def __call__(self, points: np.ndarray) -> np.ndarray:
+        x = (points[:, 0] - self.centre) / self.unit
+        inside = np.clip(x, self.knots[0], self.knots[-1])
+        values, beyond = self.curve(inside), inside != x
+        values[beyond] += self.curve(inside[beyond], nu=1) * (x - inside)[beyond, None]
+        return values
+
+    def slopes(self, points: np.ndarray, velocity: np.ndarray) -> np.ndarray:
+        inside = np.clip((points[:, 0] - self.centre) / self.unit, self.knots[0], self.knots[-1])
+        return self.curve(inside, nu=1) * velocity / self.unit
+
+
+class ThinPlateSurface:
+    """In two dimensions η(r) = r² log r². As in mgcv, r is in the data's units, which slightly sway the basis."""
+
+    def __init__(self, distinct: np.ndarray, k: int) -> None:
+        self.knots = _spread(distinct, k)
+        E = np.vstack([*self._radial(self.knots)])
+        self.delta = _thin_plate(self.knots, E.__matmul__, k)
+
+    def _radial(self, points: np.ndarray) -> Iterator[np.ndarray]:
+        """η from each point to each knot, a few points at a time."""
+        from scipy.spatial.distance import cdist
+
+        step = _CHUNK_CELLS // len(self.knots)
+        for first in range(0, len(points), step):
+            squares = cdist(points[first : first + step], self.knots, "sqeuclidean")
+            yield squares * np.log(squares + 1e-300)
+
+    def __call__(self, points: np.ndarray) -> np.ndarray:
+        return np.vstack([eta @ self.delta for eta in self._radial(points)])
+
+    def slopes(self, points: np.ndarray, velocity: np.ndarray) -> np.ndarray:
+        found, step = [], _CHUNK_CELLS // len(self.knots)
+        for first in range(0, len(points), step):
+            offsets, moving = points[first : first + step, None] - self.knots, velocity[first : first + step, None]
+            in_squares = 1 + np.log(np.vecdot(offsets, offsets) + 1e-300)
+            found.append((2 * np.vecdot(offsets, moving) * in_squares) @ self.delta)
+        return np.vstack(found)
+
+
+def _thin_plate(knots: np.ndarray, times_E: Product, k: int) -> np.ndarray:
+    """Each column is the δ of one thin-plate regression spline (Wood, 2003).
 
     A thin-plate spline is Σ δ_j η(|x - x_j|) plus a line or plane, with δ orthogonal to those at the knots x_j. Its
     wiggliness is δ'Eδ for E_ij = η(|x_i - x_j|). Here δ is kept to the k eigenvectors of E that are largest in size.
     """
-
-    def __init__(self, distinct: np.ndarray, k: int) -> None:
-        knots = _spread(distinct, k)
-        self.centre = knots.mean(axis=0)
-        self.unit = 1.0 if knots.shape[1] > 1 else float(np.ptp(knots))
-        self.knots = knots = (knots - self.centre) / self.unit
-        E = np.vstack([_radial(offsets) for offsets in self._offsets(knots)])
-        U, lines = _leading_eigenvectors(E, k), np.column_stack([np.ones(len(knots)), knots / knots.std(axis=0)])
-        U = U @ np.linalg.svd(lines.T @ U)[2][lines.shape[1] :].T
-        self.delta = U @ _whitening(U.T @ E @ U)
-        self.curve = None
-        if knots.shape[1] == 1:  # it is then a natural cubic spline, and a row costs the same however many the knots
-            from scipy.interpolate import CubicHermiteSpline
-
-            slopes = self._sum_of_slopes(knots, np.ones_like(knots))
-            self.curve = CubicHermiteSpline(knots[:, 0], E @ self.delta, slopes)
-
-    def _offsets(self, x: np.ndarray) -> Iterator[np.ndarray]:
-        """Each point less each knot, shaped (dimension, point, knot), a few points at a time."""
-        step, knots = _CHUNK_CELLS // len(self.knots), np.ascontiguousarray(self.knots.T)
-        for first in range(0, len(x), step):
-            yield np.ascontiguousarray(x[first : first + step].T)[:, :, None] - knots[:, None]
-
-    def _sum_of_slopes(self, x: np.ndarray, velocity: np.ndarray) -> np.ndarray:
-        gradients = np.concatenate([_radial_gradient(offsets) @ self.delta for offsets in self._offsets(x)], axis=1)
-        return np.einsum("dnk,nd->nk", gradients, velocity)
-
-    def __call__(self, points: np.ndarray) -> np.ndarray:
-        x = (points - self.centre) / self.unit
-        if self.curve is None:
-            return np.vstack([_radial(offsets) @ self.delta for offsets in self._offsets(x)])
-        inside = np.clip(x[:, 0], self.knots[0, 0], self.knots[-1, 0])
-        values, beyond = self.curve(inside), inside != x[:, 0]
-        values[beyond] += self.curve(inside[beyond], nu=1) * (x[beyond] - inside[beyond, None])
-        return values
-
-    def slopes(self, points: np.ndarray, velocity: np.ndarray) -> np.ndarray:
-        """The derivatives, as each point moves at its velocity."""
-        x, velocity = (points - self.centre) / self.unit, velocity / self.unit
-        if self.curve is None:
-            return self._sum_of_slopes(x, velocity)
-        return self.curve(np.clip(x[:, 0], self.knots[0, 0], self.knots[-1, 0]), nu=1) * velocity
-
-
-def _radial(offsets: np.ndarray) -> np.ndarray:
-    """η(r), up to a factor: r³ on a line, and r² log r² in a plane."""
-    squares = np.einsum("dnk,dnk->nk", offsets, offsets)
-    return squares * (np.abs(offsets[0]) if len(offsets) == 1 else np.log(squares + 1e-300))
-
-
-def _radial_gradient(offsets: np.ndarray) -> np.ndarray:
-    if len(offsets) == 1:
-        return 3 * offsets * np.abs(offsets)
-    return 2 * offsets * (1 + np.log(np.sum(offsets**2, axis=0) + 1e-300))
+    U = _leading_eigenvectors(times_E, len(knots), k)
+    lines = np.column_stack([np.ones(len(knots)), (knots - knots.mean(axis=0)) / knots.std(axis=0)])
+    U = U @ np.linalg.svd(lines.T @ U)[2][lines.shape[1] :].T
+    return U @ _whitening(U.T @ times_E(U))
 
 
 def _spread(distinct: np.ndarray, k: int) -> np.ndarray:
@@ -122,13 +138,17 @@ def _spread(distinct: np.ndarray, k: int) -> np.ndarray:
     return distinct[chosen]
 
 
-def _leading_eigenvectors(E: np.ndarray, k: int) -> np.ndarray:
+def _leading_eigenvectors(times_E: Product, size: int, k: int) -> np.ndarray:
     # A regular grid has tied eigenvalues. Rounding must not choose among them, or a saved fit would depend on it.
-    nudge = 1 + 1e-7 * (start := generic(len(E), 1))
-    nudged = nudge * E * nudge.T
-    if len(E) > max(200, 8 * k):
-        from scipy.sparse.linalg import eigsh
+    nudge = 1 + 1e-7 * (start := generic(size, 1))
+    unit = np.abs(times_E(start)).max()
 
-        return eigsh(nudged / np.abs(E).max(), k, v0=start[:, 0])[1]
-    values, vectors = np.linalg.eigh(nudged)
+    def nudged(vectors: np.ndarray) -> np.ndarray:
+        return nudge * times_E(nudge * vectors.reshape(size, -1)) / unit
+
+    if size > max(100, 8 * k):
+        from scipy.sparse.linalg import LinearOperator, eigsh
+
+        return eigsh(LinearOperator((size, size), nudged, dtype=float), k, v0=start[:, 0])[1]
+    values, vectors = np.linalg.eigh(nudged(np.eye(size)))
     return vectors[:, np.argsort(-np.abs(values))[:k]]
