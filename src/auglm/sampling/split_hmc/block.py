@@ -19,6 +19,7 @@ from auglm.sampling.split_hmc.expansion import Expansion
 from auglm.sampling.split_hmc.independence import Queue
 from auglm.sampling.split_hmc.interpolation import KNOT, Interpolant, interpolate
 from auglm.sampling.split_hmc.local_scales import LocalScales, Rows
+from auglm.sampling.split_hmc.surrogate import run_surrogate
 from auglm.sampling.split_hmc.transition import MOST_STEPS, HmcState, run_split_hmc
 
 
@@ -48,7 +49,7 @@ class HmcBlock(Block):
     def cost(self, tuning: HmcTuning) -> float:
         layout, moves, (predictors, n) = self.layout, tuning.proposal.moves, self.system.offset.shape
         if tuning.queue_length:
-            return n * (40 * predictors + layout.size)
+            return n * (40 * predictors + layout.size) + moves * layout.factorising_cost
         gradient = n * (40 * predictors + 4 * len(layout.W.table)) + 8 * tuning.approximation.interpolant.A.shape[1]
         steps = min(1.3 * tuning.angle / tuning.step + 1, MOST_STEPS)
         local = len(layout.local_index) * (40 * n * predictors + 2000) + layout.factorising_cost
@@ -132,9 +133,13 @@ class HmcBlock(Block):
             step=np.array([tuning.step]),
             angle=tuning.angle,
             target=tuning.target,
-            queue=Queue(np.empty((tuning.queue_length, 3, size)), np.empty(tuning.queue_length)),
+            queue=Queue(np.empty((tuning.queue_length, 3, size)), np.empty(tuning.queue_length), np.zeros(2)),
         )
-        transitions = partial(run_split_hmc, rng, self.system.likelihood, data, core, proposal, scales, state, trace)
+        shared = rng, self.system.likelihood, data, core, proposal
+        if tuning.queue_length and len(self.layout.theta_index):
+            transitions = partial(run_surrogate, *shared, self.layout.new_conditional(), state, trace)
+        else:
+            transitions = partial(run_split_hmc, *shared, scales, state, trace)
 
         def run() -> int:
             update()

@@ -23,6 +23,8 @@ class Queue(NamedTuple):
     points: np.ndarray
     densities: np.ndarray
     """The `log_joint` of each."""
+    tally: np.ndarray
+    """How many were accepted, in expectation, and how many were offered."""
 
 
 @section
@@ -42,13 +44,13 @@ def fill_queue(
 
 
 @section
-def offer(rng: Rng, queue: Queue, k: int, point: np.ndarray, current: float, tally: np.ndarray) -> float:
-    """The Metropolis-Hastings test of the k-th proposal. Returns the new `log_joint`."""
+def offer(rng: Rng, queue: Queue, k: int, point: np.ndarray, current: float) -> bool:
+    """The Metropolis-Hastings test of the k-th proposal. `current` is the point's `log_joint`."""
     new, old = queue.points[k, U], point[U]
     chance = acceptance(queue.densities[k] - current + 0.5 * (dot(new, new, len(new)) - dot(old, old, len(old))))
-    tally[0] += chance
-    tally[1] += 1
-    if uniform(rng) < chance:
+    queue.tally[0] += chance
+    queue.tally[1] += 1
+    is_accepted = uniform(rng) < chance
+    if is_accepted:
         copy_point(queue.points[k], point)
-        current = queue.densities[k]
-    return current
+    return is_accepted

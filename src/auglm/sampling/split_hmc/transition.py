@@ -122,6 +122,15 @@ def move_theta(
     return log_p
 
 
+@section
+def complete_point(likelihood: Likelihood, data: Data, core: Core, state: HmcState) -> float:
+    """From its b and theta, find the current conditional and u. Returns `log_joint`."""
+    point = state.point
+    approximate_conditional(state.interpolant, core, state.current)
+    whiten(core.pattern, state.current.L, state.current.c, point[B], point[U])
+    return log_joint(likelihood, data, core, state.current, state.tile, point)
+
+
 @entry
 def run_split_hmc(
     rng: Rng,
@@ -144,14 +153,13 @@ def run_split_hmc(
             if scales is not None:
                 move_local_scales(rng, likelihood, data, core, scales, state)
             if not made or scales is not None:
-                approximate_conditional(state.interpolant, core, state.current)
-                whiten(core.pattern, state.current.L, state.current.c, point[B], point[U])
-                log_p = log_joint(likelihood, data, core, state.current, state.tile, point)
+                log_p = complete_point(likelihood, data, core, state)
             if queued:
                 if made % queued == 0:
                     length = min(queued, len(trace.draws) * trace.transitions - made)
                     fill_queue(rng, likelihood, data, core, state.current, state.tile, state.queue, length)
-                log_p = offer(rng, state.queue, made % queued, point, log_p, proposal.tally)
+                if offer(rng, state.queue, made % queued, point, log_p):
+                    log_p = state.queue.densities[made % queued]
             else:
                 log_p = move_u(rng, likelihood, data, core, state, log_p, proposal.rate)
                 log_p = move_theta(rng, likelihood, data, core, proposal, state, log_p)

@@ -3,13 +3,15 @@
 import math
 
 import numpy as np
+from scipy.linalg import qr
 
 from auglm.numerics.convergence import effective_size
-from auglm.sampling.core.system import System
+from auglm.sampling.core.system import Effects, System
 
 _MOST_EFFECTS = 16
 _LEAST_DRAWS = 10
 _BATCH = 50
+_OUTERMOST, _MOST_ROWS = 4, 1000
 
 
 def autocorrelation_time(system: System, draws: np.ndarray, harmless: float) -> float:
@@ -58,7 +60,7 @@ def _series(x: np.ndarray) -> np.ndarray:
 
 
 def _watched(system: System, positions: np.ndarray) -> np.ndarray:
-    """theta, the coefficients and a spread of group effects, shaped (parameter, draw)."""
+    """theta, the coefficients, a spread of the effects and a few fitted values, shaped (parameter, draw)."""
     found = [positions[:, system.first_theta :].T]
     for c in system.coefficients:
         own = positions[:, c.places].T
@@ -67,4 +69,17 @@ def _watched(system: System, positions: np.ndarray) -> np.ndarray:
         levels = system.levels_of(effects)
         some = np.arange(0, levels, -(-levels * effects.k // _MOST_EFFECTS))
         found.append(positions[:, (effects.first + effects.stride * some[:, None] + np.arange(effects.k)).ravel()].T)
+        if effects.columns:
+            found.append(_at_outermost_rows(system, effects, positions))
     return np.concatenate(found)
+
+
+def _at_outermost_rows(system: System, term: Effects, positions: np.ndarray) -> np.ndarray:
+    """The fitted values where a penalised term is least certain, as at a curve's ends. No one effect shows those."""
+    some = system.values[:, :: -(-system.values.shape[1] // _MOST_ROWS)]
+    rows = qr(some[term.values :][: term.columns], mode="r", pivoting=True)[1][:_OUTERMOST]
+    runs = [(e.first, e.values, e.columns) for e in system.effects if e.predictor == term.predictor]
+    runs += [(c.first, c.values, c.size) for c in system.coefficients if c.predictor == term.predictor]
+    return sum(
+        positions[:, first : first + size] @ some[values : values + size, rows] for first, values, size in runs
+    ).T

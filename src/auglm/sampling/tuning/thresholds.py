@@ -95,3 +95,7 @@ KNOT_SDS, KNOT_ROUNDS = 3.0, 3
 QUEUE, LEAST_COLUMNS, ROWS_PER_COLUMN, QUEUE_ACCEPTANCE = 32, 8, 100, 0.88
 """Independent proposals need tall data, and with few columns a gradient costs little more. Below this acceptance,
 trajectories are quicker. They make logit_100000x20 over twice as fast."""
+ROWS_PER_PENALISED_COLUMN, LEAST_OFFERS = 30, 30
+"""With penalised terms they save three gradients or more, so they are tried sooner, if a window can judge them."""
+FEW_OFFERS, EARLY_ACCEPTANCE = 50, 0.75
+"""The first short windows are judged leniently: they are noisy, and their approximation is not yet fitted."""

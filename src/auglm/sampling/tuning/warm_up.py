@@ -91,11 +91,22 @@ def _first_guess(sampler: Sampler, mode: Mode, first_draws: int) -> Tuning:
             continue
         target = thresholds.TARGET_WITH_THETA if len(layout.theta_index) else thresholds.TARGET
         target = thresholds.TARGET_IF_BOUNDED if system.family.is_bounded else target
-        plain = layout.is_alone and not (layout.has_effects or len(layout.priors.shrunk) or system.family.is_bounded)
-        tall = thresholds.LEAST_COLUMNS <= layout.size <= system.y.shape[1] / thresholds.ROWS_PER_COLUMN
-        queue = thresholds.QUEUE * (plain and tall and first_draws >= thresholds.LEAST_DRAWS)
+        queue = _queue_length(block, first_draws)
         found.append(HmcTuning(proposal, approximation, 1.0, thresholds.ANGLE, target, queue))
     return Tuning(tuple(found))
+
+
+def _queue_length(block: Block, first_draws: int) -> int:
+    """Zero unless independent proposals are worth a try. With theta, each starts from the last, so none can wait."""
+    system, layout, n = block.system, block.layout, block.system.y.shape[1]
+    if not layout.is_alone or len(layout.priors.shrunk) or system.family.is_bounded:
+        return 0
+    if layout.has_effects:
+        is_dense = not system.levels
+        is_tall = layout.size <= n / thresholds.ROWS_PER_PENALISED_COLUMN
+        return int(is_dense and is_tall and first_draws >= thresholds.LEAST_OFFERS)
+    is_tall = thresholds.LEAST_COLUMNS <= layout.size <= n / thresholds.ROWS_PER_COLUMN
+    return thresholds.QUEUE * (is_tall and first_draws >= thresholds.LEAST_DRAWS)
 
 
 def _window(
@@ -116,7 +127,9 @@ def _pool(block: Block, tuning: BlockTuning, used: tuple[Workspace, ...]) -> Blo
     is_cheap = block.system.conjugate
     if isinstance(tuning, HmcTuning):
         is_cheap, queue = tuning.step > thresholds.CHEAP_STEP * tuning.angle, tuning.queue_length
-        if queue and np.divide(*np.sum([one.proposal.tally for one in used], axis=0)) < thresholds.QUEUE_ACCEPTANCE:
+        accepted, offered = np.sum([one.state.queue.tally for one in used], axis=0)
+        least = thresholds.QUEUE_ACCEPTANCE if offered > thresholds.FEW_OFFERS else thresholds.EARLY_ACCEPTANCE
+        if accepted < least * offered:
             queue = 0
         step = math.exp(sum(math.log(one.state.step[0]) for one in used) / len(used))
         tuning = replace(tuning, step=max(step, 1e-8), queue_length=queue)
@@ -172,6 +185,7 @@ def _try_out(
         # Short steps show that the effects are far from Gaussian, and do so more surely than a short trial can.
         needs_knots = any(
             block.layout.sds
+            and not own.queue_length
             and (excess > 1 or (own.step < thresholds.POOR_STEP and len(block.layout.sds) <= thresholds.FEW_SDS))
             for block, own in _hmc(sampler, tuning)
         )
