@@ -239,3 +239,32 @@ def test_a_file_of_version_1():
     np.testing.assert_allclose(fit.log_likelihood(), fit.idata.log_likelihood["y"], rtol=1e-9)
     assert list(fit.predict().row) == then["index"] and fit.idata["latent"]["omega"].shape == (2, 10, 24)
     assert fit.sampler == "gibbs" and "the success is 'yes'" in str(fit.model) and "StudentT(nu=4" in str(fit.model)
+
+
+@pytest.mark.parametrize("name", ["known_noise", "no_intercept"])
+def test_a_file_of_version_1_has_the_defaults_of_its_time(name, path):
+    """The JSON has the priors of the models that wrote these files. Each differs from what it would be today."""
+    then = json.loads(VERSION_1.with_name("version_1_priors.json").read_text(encoding="utf-8"))[name]
+    fit = round_trip(auglm.load(VERSION_1.with_name(f"version_1_{name}.nc")), path)
+    terms = {term.variables[-1].name: term for term in fit.model._specification.terms if term.variables}
+    assert terms.keys() == then.keys()
+    for key, expected in then.items():
+        prior = terms[key].prior
+        if "rates" in expected:
+            np.testing.assert_allclose([sd.parameters["lam"] for sd in prior.sds], expected["rates"])
+            np.testing.assert_allclose(0 if prior.basis is None else prior.basis, expected["basis"] or 0)
+            assert prior.eta == expected["eta"]
+        else:
+            factor = np.linalg.inv(prior.root)
+            np.testing.assert_allclose(factor @ prior.shift, expected["mean"], rtol=1e-6, atol=1e-9)
+            np.testing.assert_allclose(factor @ factor.T, expected["covariance"], rtol=1e-6, atol=1e-12)
+
+
+def test_a_fit_keeps_its_priors_when_the_defaults_change(path, monkeypatch):
+    data = simulated("poisson").assign(x=lambda d: np.where(d.y == 0, 1000, d.x))
+    fit = fit_briefly(Model("y ~ x + n + (n | g)", data, "poisson"))
+    monkeypatch.setattr("auglm.terms.default_coefficients.WIDTH", 1.0)
+    monkeypatch.setattr("auglm.terms.group_priors.exponential", lambda mean: Prior("HalfNormal"))
+    monkeypatch.setattr("auglm.model.with_widened_defaults", None)
+    loaded = round_trip(fit, path)
+    assert loaded.model.prior_predictive(20, random_seed=0).identical(fit.model.prior_predictive(20, random_seed=0))
