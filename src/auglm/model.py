@@ -20,6 +20,7 @@ from auglm.numerics.blas import single_threaded_blas
 from auglm.posterior.diagnostics import ConvergenceWarning, convergence_problems
 from auglm.posterior.smooths import small_bases
 from auglm.priors.prior import Prior
+from auglm.sampling.search import Search
 from auglm.settings import Seed, Settings, seed_sequence
 from auglm.specification.build import specify
 from auglm.specification.identification import IdentificationWarning
@@ -76,8 +77,11 @@ class Model:
     @property
     def _specification(self) -> Specification:
         """With its default priors checked against the data. That may compile the family, so it waits until needed."""
+        return self._resolved or self._resolve(Search.without_latents(self._as_written))
+
+    def _resolve(self, search: Search) -> Specification:
         if self._resolved is None:
-            self._resolved = with_widened_defaults(self._as_written)
+            self._resolved = with_widened_defaults(search)
         return self._resolved
 
     @property
@@ -145,7 +149,8 @@ class Model:
         """
         seed = seed_sequence(random_seed)
         settings = Settings(draws, tune, chains, seed, progressbar, cores, thin, keep_latent, target_accept, executor)
-        run = plan.run(self._specification, sampler, settings)
+        search = Search.without_latents(self._as_written)
+        run = plan.run(self._resolve(search), sampler, settings, search)
         if problems := convergence_problems(self._specification, run):
             warnings.warn(problems, ConvergenceWarning, stacklevel=2)
         for note in small_bases(self._specification, run.posterior):

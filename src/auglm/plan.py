@@ -4,6 +4,7 @@ import numpy as np
 
 from auglm.messages import unknown
 from auglm.sampling.run import run_compiled
+from auglm.sampling.search import Search
 from auglm.settings import Settings
 from auglm.specification.exact_fits import exact_fit
 from auglm.specification.run import Run
@@ -50,10 +51,12 @@ def check(specification: Specification, sampler: str, settings: Settings) -> str
     return sampler
 
 
-def run(specification: Specification, sampler: str, settings: Settings) -> Run:
+def run(specification: Specification, sampler: str, settings: Settings, search: Search | None = None) -> Run:
     sampler = check(specification, sampler, settings)
     if sampler in ("gibbs", "split_hmc"):
-        done = run_compiled(specification, specification.family.scheme if sampler == "gibbs" else None, settings)
+        done = run_compiled(
+            specification, specification.family.scheme if sampler == "gibbs" else None, settings, search
+        )
     else:
         from auglm.pymc_backend.run import run_nuts
 

@@ -152,7 +152,6 @@ def _model_group(specification: Specification, run: Run) -> xr.Dataset:
         "priors": encode(specification.priors, plain),
         "defaults": encode([term.defaults for term in specification.terms], plain),
         "matrices": encode(specification.design.matrices, plain),
-        "inputs": encode(specification.inputs, plain),
         "resolved_priors": text_lines(describe_model(specification).priors),
         "columns": columns,
         "dates": specification.design.dates,
@@ -228,8 +227,7 @@ def _specification(record: dict[str, Any], group: xr.Dataset, version: int) -> S
         priors = {key: Prior(prior["name"], **prior["parameters"]) for key, prior in record["priors"].items()}
         defaults = defaults_of_version_1(today := specify(design, family, priors))
     else:
-        priors, defaults, inputs = (decode(record[key], group) for key in ("priors", "defaults", "inputs"))
-        today = specify(design, family, priors, **inputs)
+        today, defaults = specify(design, family, decode(record["priors"], group)), decode(record["defaults"], group)
     return today.with_terms(term.with_defaults(own) for term, own in zip(today.terms, defaults, strict=True))
 
 

@@ -11,14 +11,12 @@ import numpy as np
 
 from auglm.numerics.blas import single_threaded_blas
 from auglm.priors.density import log_density
-from auglm.sampling.core.pack import pack
 from auglm.sampling.core.system import System
 from auglm.sampling.gibbs.linear_regression import can_draw_directly
-from auglm.sampling.refusals import refuse_too_many_curvatures
 from auglm.sampling.sampler import Sampler
+from auglm.sampling.search import Search, settle
 from auglm.sampling.split_hmc.expansion import Expansion, expand
 from auglm.sampling.tuning.modes import find_modes
-from auglm.sampling.tuning.settle import settle
 from auglm.specification.specification import Specification
 from auglm.terms.conflict import Estimate
 
@@ -40,8 +38,9 @@ class _Peak(NamedTuple):
 
 @single_threaded_blas()
 @np.errstate(all="ignore")
-def with_widened_defaults(specification: Specification) -> Specification:
-    """The same specification, if no default conflicts with the data."""
+def with_widened_defaults(search: Search) -> Specification:
+    """The search's own specification, if no default conflicts with the data."""
+    specification = search.specification
     terms, n = specification.terms, len(specification.rows)
     if not any(term.may_give_way for term in terms):
         return specification
@@ -50,17 +49,18 @@ def with_widened_defaults(specification: Specification) -> Specification:
         return not any(term.may_conflict(own) for term, own in zip(terms, peak.estimates, strict=True))
 
     if (stride := min(n // _SAMPLE, _MOST_STRIDE)) > 3:
-        sample = _peak(specification.take(np.arange(0, n, stride)), flat=False)
+        sample = _peak(Search.without_latents(specification.take(np.arange(0, n, stride))), flat=False)
         if sample and is_harmless(sample):
             return specification
-    if not (peak := _peak(specification, flat=False)) or is_harmless(peak):
+    if not (peak := _peak(search, flat=False)) or is_harmless(peak):
         return specification
 
     # If the mode under flat priors is a spike, the main formula's defaults can still be judged alone.
     is_main = [predictor.parameter.is_main for predictor in specification.predictors for _ in predictor.terms]
     for chosen in ([True] * len(terms), is_main):
         each = list(zip(terms, chosen, peak.estimates, strict=True))
-        flat = _peak(specification.with_terms(term.flattened(own) if on else term for term, on, own in each), flat=True)
+        flattened = specification.with_terms(term.flattened(own) if on else term for term, on, own in each)
+        flat = _peak(Search.without_latents(flattened), flat=True)
         if flat and flat.information <= _SPIKE * peak.information:
             return specification.with_terms(
                 term.widened(own, alone) if on else term
@@ -69,23 +69,22 @@ def with_widened_defaults(specification: Specification) -> Specification:
     return specification
 
 
-def _peak(specification: Specification, flat: bool) -> _Peak | None:
+def _peak(search: Search, flat: bool) -> _Peak | None:
     """The highest mode, or None if there is none to be had. A model that has none is for `fit` to refuse."""
     try:
-        packed = pack(specification, specification.family.scheme if specification.is_conjugate else None)
-        system = packed.system
-        position, root, information = _least_squares(system) if can_draw_directly(system) else _laplace(system, flat)
+        system = search.packed.system
+        position, root, information = _least_squares(system) if can_draw_directly(system) else _laplace(search, flat)
     except ValueError:
         return None
     if not (np.isfinite(position).all() and np.isfinite(root).all()):
         return None
     entries = np.concatenate([np.arange(c.first, c.first + c.size) for c in system.coefficients])
     estimates = {}
-    for place in packed.places:
+    for place in search.packed.places:
         b, theta = place.read(position)
         own = root[(entries >= place.b.start) & (entries < place.b.stop)]
         estimates[id(place.term)] = Estimate(b, place.T @ own if len(own) else own, theta)
-    return _Peak([estimates[id(term)] for term in specification.terms], information)
+    return _Peak([estimates[id(term)] for term in search.specification.terms], information)
 
 
 def _least_squares(system: System) -> tuple[np.ndarray, np.ndarray, float]:
@@ -96,20 +95,22 @@ def _least_squares(system: System) -> tuple[np.ndarray, np.ndarray, float]:
     gram, h, grid = W @ W.T, W @ y, log_sigma + _LOG_SIGMAS
     on_sigma = log_density(system.theta_priors[0], grid)[0] - max(system.observations - p, 0) * grid
     for _ in range(2):
-        tau = np.exp(-2 * log_sigma)
+        tau, used = np.exp(-2 * log_sigma), log_sigma
         root = np.linalg.inv(np.linalg.cholesky(prior[:, :p] + tau * gram)).T
         b = root @ ((prior[:, p] + tau * h) @ root)
-        log_sigma = grid[np.nanargmax(on_sigma - np.sum((y - b @ W) ** 2) * np.exp(-2 * grid) / 2)]
+        residual = y - b @ W
+        log_sigma = grid[np.argmax(on_sigma - residual @ residual * np.exp(-2 * grid) / 2)]
+        if abs(log_sigma - used) < 0.1:
+            break
     return np.append(b, log_sigma), root, 1.0
 
 
-def _laplace(system: System, flat: bool) -> tuple[np.ndarray, np.ndarray, float]:
+def _laplace(search: Search, flat: bool) -> tuple[np.ndarray, np.ndarray, float]:
     """The mode, a root of the coefficients' covariance with group effects integrated out, and the information."""
-    refuse_too_many_curvatures(system)
-    for _ in range(2 if flat and system.effects else 1):  # an sd's best value changes as b settles
-        sampler = Sampler(system)
+    sampler, system, mode = search.sampler, search.packed.system, search.modes[0]
+    if flat and system.effects:  # an sd's best value has changed as b settled
+        sampler = Sampler(system := replace(system, start=mode.position))
         mode = settle(sampler, find_modes(sampler)[0])
-        system = replace(system, start=mode.position)
     if flat and not system.conjugate:
         expansion = _without_separated_rows(expand(system, mode.position[None]), system.sizes)
         blocks: list[Any] = sampler.exact_blocks

@@ -10,16 +10,15 @@ import numpy as np
 from auglm.families.augmentations import Scheme
 from auglm.numerics.blas import single_threaded_blas
 from auglm.numerics.jit import Kernel
-from auglm.sampling.core.pack import Packed, pack
+from auglm.sampling.core.pack import Packed
 from auglm.sampling.draws import Draws
 from auglm.sampling.gibbs.linear_regression import can_draw_directly, draw_directly
-from auglm.sampling.refusals import refuse_too_many_curvatures, refuse_too_many_draws, refuse_vanishing_noise
+from auglm.sampling.refusals import refuse_too_many_draws, refuse_vanishing_noise
 from auglm.sampling.sampler import Chain, Sampler, Tuning
+from auglm.sampling.search import Search
 from auglm.sampling.threads import Threads
 from auglm.sampling.tuning import thresholds
 from auglm.sampling.tuning.mixing import autocorrelation_time
-from auglm.sampling.tuning.modes import find_modes
-from auglm.sampling.tuning.settle import settle
 from auglm.sampling.tuning.warm_up import start_chains, warm_up
 from auglm.settings import Settings
 from auglm.specification.run import Run
@@ -29,9 +28,9 @@ from auglm.specification.specification import Specification
 class _Stopwatch:
     """Wall time by stage, with the time spent compiling set apart."""
 
-    def __init__(self) -> None:
+    def __init__(self, mark: tuple[float, float]) -> None:
         self.seconds = {"compile": 0.0, "warmup": 0.0, "sampling": 0.0}
-        self.mark = time.perf_counter(), Kernel.seconds_compiling
+        self.mark = mark
 
     def lap(self, stage: str) -> None:
         now = time.perf_counter(), Kernel.seconds_compiling
@@ -42,12 +41,17 @@ class _Stopwatch:
 
 
 @single_threaded_blas()
-def run_compiled(specification: Specification, scheme: Scheme | None, settings: Settings) -> Run:
-    """Gibbs sweeps with `scheme`, or split HMC without one."""
-    watch = _Stopwatch()
-    packed = pack(specification, scheme)
-    run = _run_directly if can_draw_directly(packed.system) else _run_chains
-    return run(packed, scheme, settings, watch)
+def run_compiled(
+    specification: Specification, scheme: Scheme | None, settings: Settings, search: Search | None = None
+) -> Run:
+    """Gibbs sweeps with `scheme`, or split HMC without one. A `search` that was begun for this fit goes on."""
+    search = search or Search(specification, scheme)
+    watch = _Stopwatch(search.begun)
+    if search.specification is not specification or search.scheme != scheme:
+        search = Search(specification, scheme)
+    if can_draw_directly(search.packed.system):
+        return _run_directly(search.packed, scheme, settings, watch)
+    return _run_chains(search, settings, watch)
 
 
 def _run_directly(packed: Packed, scheme: Scheme | None, settings: Settings, watch: _Stopwatch) -> Run:
@@ -63,16 +67,16 @@ def _names(scheme: Scheme | None) -> tuple[str, str]:
     return ("gibbs", f"Gibbs ({scheme.name})") if scheme else ("split_hmc", "split HMC")
 
 
-def _run_chains(packed: Packed, scheme: Scheme | None, settings: Settings, watch: _Stopwatch) -> Run:
-    sampler = Sampler(packed.system)
+def _run_chains(search: Search, settings: Settings, watch: _Stopwatch) -> Run:
+    packed, sampler, scheme = search.packed, search.sampler, search.scheme
     draws = Draws(sampler, settings.chains, settings.draws, settings.keep_latent)
     try:
         with Threads(settings.cores, settings.progressbar) as threads:
             if settings.executor:
                 apart = replace(settings, executor=None)
-                tuning, chains = settings.executor.submit(_warm_up_apart, packed, sampler, apart).result()
+                tuning, chains = settings.executor.submit(_warm_up_apart, search, apart).result()
             else:
-                tuning, chains = _warm_up(packed, sampler, settings, threads)
+                tuning, chains = _warm_up(search, settings, threads)
             watch.lap("warmup")
             _sample(sampler, tuning, chains, draws, settings, threads)
     except KeyboardInterrupt:
@@ -95,11 +99,8 @@ def _run_chains(packed: Packed, scheme: Scheme | None, settings: Settings, watch
     )
 
 
-def _warm_up(packed: Packed, sampler: Sampler, settings: Settings, threads: Threads) -> tuple[Tuning, list[Chain]]:
-    if not sampler.has_latents:
-        refuse_too_many_curvatures(sampler.system)
-    modes = find_modes(sampler)
-    modes[0] = settle(sampler, modes[0])
+def _warm_up(search: Search, settings: Settings, threads: Threads) -> tuple[Tuning, list[Chain]]:
+    packed, sampler, modes = search.packed, search.sampler, search.modes
     refuse_vanishing_noise(packed, modes[0].position)
     chains = start_chains(sampler, modes[0], settings.seed.spawn(settings.chains))
     tuning = warm_up(sampler, modes, chains, settings.tune, threads)
@@ -108,10 +109,10 @@ def _warm_up(packed: Packed, sampler: Sampler, settings: Settings, threads: Thre
 
 
 @single_threaded_blas()
-def _warm_up_apart(packed: Packed, sampler: Sampler, settings: Settings) -> tuple[Tuning, list[Chain]]:
+def _warm_up_apart(search: Search, settings: Settings) -> tuple[Tuning, list[Chain]]:
     """Warm-up as a task. It spawns from a copy of the seed, so that it gives the same result if it has to run again."""
     with Threads(cores=1, progressbar=False) as threads:
-        return _warm_up(packed, sampler, copy.deepcopy(settings), threads)
+        return _warm_up(search, copy.deepcopy(settings), threads)
 
 
 def _sample(

@@ -1,10 +1,9 @@
 """A model in full: a family whose parameters each have a linear predictor, which is a sum of terms."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import islice
-from typing import Any
 
 import numpy as np
 
@@ -51,8 +50,6 @@ class Specification:
     predictors: tuple[Predictor, ...]
     """One for each of the family's parameters, in its order."""
     notes: tuple[str, ...]
-    inputs: dict[str, Any] = field(default_factory=dict)
-    """Any further keywords that `specify` was given, in types that `plain_data` takes. A saved fit keeps them."""
 
     def with_terms(self, terms: Iterable[Term]) -> Specification:
         """With these in place of `terms`, one for one."""

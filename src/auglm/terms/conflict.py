@@ -36,7 +36,8 @@ def _whitened(rows: np.ndarray, estimate: Estimate) -> tuple[np.ndarray, np.ndar
 def may_conflict(rows: np.ndarray, estimate: Estimate) -> bool:
     """False only if the prior adds next to nothing to the precision, and moves no combination of the coefficients."""
     w, root = _whitened(rows, estimate)
-    return bool(np.linalg.norm(root, 2) > _NEGLIGIBLE_SD or np.linalg.norm(w @ root) > 0.8 * _NEGLIGIBLE_PULL)
+    is_wide = np.linalg.norm(root) > _NEGLIGIBLE_SD and np.linalg.norm(root, 2) > _NEGLIGIBLE_SD  # the first is cheap
+    return bool(is_wide or np.linalg.norm(w @ root) > 0.8 * _NEGLIGIBLE_PULL)
 
 
 def flattening(rows: np.ndarray, estimate: Estimate) -> float:
