@@ -6,7 +6,7 @@ from functools import lru_cache
 from typing import Any, Self
 
 import numpy as np
-from scipy.special import expit
+from scipy.special import expit, xlogy
 
 from auglm.families.links import Tensor
 from auglm.formula.arrays import FormulaArrays, GroupArrays
@@ -19,6 +19,7 @@ from auglm.terms.base import Posterior, PymcBuilder, Variable, in_template
 from auglm.terms.gaussian import GroupedGaussian
 from auglm.terms.group import GroupEffects
 from auglm.terms.group_priors import resolve_group
+from auglm.terms.log_priors import log_prior_of
 from auglm.terms.structures import STRUCTURES
 from auglm.terms.structures.base import Fitted, Root, Structure
 
@@ -114,6 +115,13 @@ class StructuredEffects(GroupEffects):
 
     def population(self, draws: Posterior, size: int) -> tuple[np.ndarray, np.ndarray]:
         return np.zeros(1), draws[self.name("sd")][:, :, None] * np.sqrt(self.structure.variance)
+
+    def log_prior(self, draws: Posterior) -> np.ndarray:
+        total = log_prior_of(self.prior.sds[0], draws[self.name("sd")])
+        if self.rho:
+            (low, high, a, b), rho = self.rho, draws[self.name("rho")]
+            total += xlogy(a - 1, rho - low) + xlogy(b - 1, high - rho)
+        return total
 
     def draw_prior(self, size: int, rng: np.random.Generator) -> Posterior:
         found, rho = {self.name("sd"): self.prior.sds[0].draw(rng, (size, 1))}, None
