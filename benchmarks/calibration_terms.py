@@ -50,6 +50,46 @@ def smooth(right: str, family: str, rng: np.random.Generator, of_sigma: str | No
     return Model(formulas, data.assign(y=RESPONSES[family](rng, eta[0], sigma)), family, priors=priors), truth
 
 
+LEVELS = 20
+TIMES = np.cumsum([1, 1, 2, 1, 3] * 4)
+GAPS = np.abs(np.subtract.outer(TIMES, TIMES))
+NEIGHBOURS = 1.0 * (GAPS < 4) * np.equal.outer(*[TIMES < 14] * 2) * np.outer(*[TIMES < 32] * 2)
+"""Two connected parts and an island."""
+TREE = sum(np.equal.outer(*[np.arange(LEVELS) // size] * 2) for size in (1, 2, 6, 12)) / 4
+KERNEL = np.exp(-((GAPS / 6) ** 2))
+
+
+def scaled(C: np.ndarray) -> np.ndarray:
+    return C / np.exp(np.log(C.diagonal()).mean())
+
+
+def icar() -> np.ndarray:
+    C = np.eye(LEVELS)
+    for part in np.ix_(*[TIMES < 14] * 2), np.ix_(*[(TIMES >= 14) & (TIMES < 32)] * 2):
+        C[part] = scaled(np.linalg.pinv(np.diag(NEIGHBOURS[part].sum(axis=1)) - NEIGHBOURS[part]))
+    return C
+
+
+def structured(
+    call: str, family: str, covariance: Callable[[float], np.ndarray], M: np.ndarray | None, rng: np.random.Generator
+) -> tuple[Model, Truth]:
+    """`covariance` takes rho, and `M` is the call's matrix."""
+    x, level, beta = np.linspace(-1, 1, ROWS), np.arange(ROWS) % LEVELS, rng.normal(0, 0.5, 2)
+    sd, rho, sigma = abs(rng.normal()), rng.uniform(-1 if "ar1" in call else 0, 1), rng.lognormal(-1, 0.5)
+    effects = sd * rng.multivariate_normal(np.zeros(LEVELS), covariance(rho), method="eigh")
+    priors = {"coefficients": Prior("Normal", sigma=0.5), "sd": Prior("HalfNormal", sigma=1)}
+    truth = {"Intercept": beta[0], "x": beta[1], "sd(Intercept|t)": sd}
+    truth |= {f"Intercept|t[{TIMES[j]}]": effects[j] for j in (0, -1)}
+    if call.startswith(("ar1", "bym2")):
+        truth["rho(t)"] = rho
+    if family == "gaussian":
+        priors["sigma"], truth["sigma"] = Prior("LogNormal", mu=-1, sigma=0.5), sigma
+    data = {"x": x, "t": TIMES[level], "y": RESPONSES[family](rng, beta[0] + beta[1] * x + effects[level], sigma)}
+    matrices = {} if M is None else {"M": (M, TIMES)}
+    return Model(f"y ~ x + (1 | {call})", data, family, priors=priors, matrices=matrices), truth
+
+
+CENTRING = np.eye(LEVELS) - 1 / LEVELS
 CASES: dict[str, Case] = {
     "curves": partial(smooth, "s(x) + s(w)", "bernoulli"),
     "surface": partial(smooth, "s(x, w, k=15)", "gaussian"),
@@ -57,6 +97,15 @@ CASES: dict[str, Case] = {
     "by_factor": partial(smooth, "f + s(x, by=f, k=6)", "gaussian"),
     "by_number": partial(smooth, "s(x, by=w, k=6)", "poisson"),
     "curve_in_sigma": partial(smooth, "s(x, k=6)", "gaussian", of_sigma="s(w, k=5)"),
+    "phylogeny": partial(structured, "gr(t, cov=M)", "bernoulli", lambda rho: TREE, TREE),
+    "dense_covariance": partial(structured, "gr(t, cov=M)", "gaussian", lambda rho: KERNEL, KERNEL),
+    "precision": partial(structured, "gr(t, prec=M)", "poisson", lambda rho: np.linalg.inv(TREE), TREE),
+    "rw1": partial(structured, "rw1(t)", "bernoulli", lambda rho: scaled(CENTRING @ -GAPS @ CENTRING), None),
+    "ar1": partial(structured, "ar1(t)", "poisson", lambda rho: rho**GAPS, None),
+    "icar": partial(structured, "icar(t, M)", "gaussian", lambda rho: icar(), NEIGHBOURS),
+    "bym2": partial(
+        structured, "bym2(t, M)", "poisson", lambda rho: rho * icar() + (1 - rho) * np.eye(LEVELS), NEIGHBOURS
+    ),
 }
 
 

@@ -5,6 +5,7 @@ import pandas as pd
 import pytensor
 import pytensor.tensor as pt
 import pytest
+from pytensor.graph import graph_replace
 from scipy import sparse
 from scipy.linalg import null_space
 
@@ -21,7 +22,7 @@ def test_the_effects_have_the_compiled_covariance(call, matrices):
     in_pymc, structure, rho = model.to_pymc(), model._specification.terms[1].structure, 0.6
     raw = pt.vector(shape=(structure.normals,))
     given = {"sd(t)": pt.constant([2.0], dtype=float), "rho(t)": pt.constant(rho, dtype=float), "raw_effects(t)": raw}
-    effects = pytensor.graph_replace(in_pymc["effects(t)"], {in_pymc[k]: v for k, v in given.items() if k in in_pymc})
+    effects = graph_replace(in_pymc["effects(t)"], {in_pymc[k]: v for k, v in given.items() if k in in_pymc})
     row = pytensor.function([raw, v := pt.vector()], [effects, pt.grad(effects[:, 0] @ v, raw)], mode="FAST_COMPILE")
     root = np.array([row(np.zeros(structure.normals), unit)[1] for unit in np.eye(6)])
     np.testing.assert_allclose(row(z := np.arange(1.0, structure.normals + 1), np.zeros(6))[0][:, 0], root @ z)

@@ -10,7 +10,8 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from auglm.formula.factors import DECIMAL
+from auglm.formula.dates import as_days, is_dates
+from auglm.formula.factors import DECIMAL, Factor
 from auglm.terms.precision import Precision
 from auglm.terms.structures.base import Fitted, Noise, Root, ScaledStructure, Structure
 from auglm.terms.structures.intrinsic import Intrinsic
@@ -35,8 +36,8 @@ class Series(Structure):
         """A date counts in days."""
         if DECIMAL.fullmatch(label.strip()) and math.isfinite(float(label)):
             return float(label)
-        if self.takes_dates and pd.notna(date := pd.to_datetime(label, format="ISO8601", utc=True, errors="coerce")):
-            return date.timestamp() / 86_400
+        if self.takes_dates and is_dates(date := Factor(np.zeros(1, int), (label,))):
+            return np.asarray(as_days(date, str(self.related.relation.variable))).item()
         raise ValueError(
             f"The times must be {'numbers or dates' if self.takes_dates else 'whole numbers'}, not {label!r}. Count "
             "them in the steps of the series, as with (t - t.min()).dt.days or 12 * t.dt.year + t.dt.month."
