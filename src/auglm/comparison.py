@@ -121,12 +121,13 @@ def compare_samplers[M: Specified](
         raise ValueError(f"max_seconds must be a number from 0 up, not {max_seconds!r}.")
     specification, rng, jobs = model._specification, generator(shared.get("random_seed")), {}
     for name, options in own.items():
-        chosen = plan.choose(specification)[0] if name == "auto" else name
-        foreign = {"keep_latent": chosen != "gibbs", "target_accept": chosen in _COMPILED}
+        sampler = (options := dict(options)).pop("sampler", name)
+        chosen = plan.choose(specification)[0] if sampler == "auto" else sampler
+        foreign = {"keep_latent": chosen != "gibbs", "expand": chosen != "gibbs", "target_accept": chosen in _COMPILED}
         common = {key: value for key, value in shared.items() if not foreign.get(key)}
-        given = {"cores": 1} | common | {"random_seed": rng} | dict(options)
+        given = {"cores": 1} | common | {"random_seed": rng} | options
         settings, budget = Settings.of(given), 0 if given.keys() & {"draws", "thin"} else max_seconds
-        jobs[name] = plan.check(specification, name, settings), settings, budget
+        jobs[name] = plan.check(specification, sampler, settings), settings, budget
     fits = {}
     for name, (sampler, settings, budget) in jobs.items():
         fits[name] = Fit(model, run := _run_until_converged(specification, sampler, settings, budget))
@@ -145,7 +146,7 @@ def _run_until_converged(specification: Specification, sampler: str, settings: S
     """
     targets, started = list(_CAUTIOUS_TARGETS) if settings.target_accept is None else [], time.perf_counter()
     if sampler in _COMPILED:  # its first run in a process has start-up costs, which it would count as warm-up
-        plan.run(specification, sampler, Settings.of(_REHEARSAL))
+        plan.run(specification, sampler, Settings.of(_REHEARSAL | {"expand": settings.expand}))
     overhead = time.perf_counter() - started
     for _ in range(_MOST_RUNS):
         started = time.perf_counter()

@@ -16,12 +16,14 @@ from auglm.display.markup import as_html, as_latex, as_text
 from auglm.families import get_family
 from auglm.fit import Fit, generator
 from auglm.formula import checked_design
+from auglm.marking import DrawsCheck, read_draws, reference_length
 from auglm.numerics.blas import single_threaded_blas
 from auglm.posterior.diagnostics import ConvergenceWarning, convergence_problems
 from auglm.posterior.smooths import small_bases
 from auglm.priors.prior import Prior
 from auglm.sampling.search import Search
-from auglm.settings import Seed, Settings, seed_sequence
+from auglm.sampling.sweeps import Sweeps
+from auglm.settings import Init, Seed, Settings, Values, seed_sequence
 from auglm.specification.build import specify
 from auglm.specification.identification import IdentificationWarning
 from auglm.specification.specification import Specification
@@ -121,6 +123,8 @@ class Model:
         keep_latent: bool = False,
         target_accept: float | None = None,
         executor: Executor | None = None,
+        init: Init = None,
+        expand: bool = False,
     ) -> Fit[Self]:
         """Draw from the posterior. Warns, naming the parameters, if the chains have not converged.
 
@@ -146,9 +150,15 @@ class Model:
             For "nuts" and "nutpie".
         executor
             Any `concurrent.futures.Executor` to run the chains on, such as Dask's `client.get_executor()`.
+        init
+            Values from which warm-up starts, by label, as in `{"z": 3}`. A list gives each chain its own.
+        expand
+            With "gibbs" on a probit, add parameter expansion to Albert-Chib, which then mixes faster.
         """
         seed = seed_sequence(random_seed)
-        settings = Settings(draws, tune, chains, seed, progressbar, cores, thin, keep_latent, target_accept, executor)
+        settings = Settings(
+            draws, tune, chains, seed, progressbar, cores, thin, keep_latent, target_accept, executor, init, expand
+        )
         search = Search.without_latents(self._as_written)
         run = plan.run(self._resolve(search), sampler, settings, search)
         if problems := convergence_problems(self._specification, run):
@@ -156,6 +166,25 @@ class Model:
         for note in small_bases(self._specification, run.posterior):
             warnings.warn(note, stacklevel=2)
         return Fit(self, run)
+
+    def sweeps(self, init: Values | None = None, random_seed: Seed = None, *, expand: bool = False) -> Sweeps:
+        """An endless iterator over the sweeps of `fit(sampler="gibbs")`, from one chain's start.
+
+        Each has the `latent` variables that it drew, the `mean` and `covariance` of the coefficients given those, and
+        the `draw` of every parameter. The arguments are as for `fit()`.
+        """
+        settings = Settings(chains=1, seed=seed_sequence(random_seed), init=init, expand=expand)
+        return Sweeps(self._specification, plan.gibbs_scheme(self._specification, settings), settings)
+
+    def check_draws(self, draws: pd.DataFrame, random_seed: Seed = None) -> DrawsCheck:
+        """Set draws from a sampler of your own against the posterior. The result has `agree`, `table` and `plot()`.
+
+        `draws` has a column for each parameter to check, labelled as in `fit.draws()`, and the draws after warm-up in
+        their order. Several chains are told apart by an index level or a column named "chain".
+        """
+        own = read_draws(self._specification, draws)
+        reference = self.fit(reference_length(self._specification, own), random_seed=random_seed, progressbar=False)
+        return DrawsCheck(own, reference._parameters)
 
     def to_pymc(self) -> "pm.Model":
         """A fresh PyMC model with exactly this posterior, with dims and coords, ready to extend."""
@@ -197,11 +226,13 @@ class Model:
         ----------
         samplers
             Their names. A dict gives each options of its own, as in `{"gibbs": {"draws": 20_000}, "nuts": {}}`.
+            With a "sampler" among its options, an entry may have any name:
+            `{"gibbs": {}, "expanded": {"sampler": "gibbs", "expand": True}}`.
         max_seconds
             Each sampler's budget. One that has not converged runs again, for longer, while its total time of warm-up
             and sampling should stay within this. A sampler that is given `draws` or `thin` runs once, as asked.
         options
-            Those of `fit()`; `target_accept` and `keep_latent` reach only the samplers that take them.
+            Those of `fit()`; `target_accept`, `keep_latent` and `expand` reach only the samplers that take them.
             `cores` is 1 by default, so that every sampler has the same means.
         """
         return compare_samplers(self, samplers, max_seconds, options)

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from auglm.families.augmentations import Scheme
 from auglm.messages import unknown
 from auglm.sampling.run import run_compiled
 from auglm.sampling.search import Search
@@ -48,14 +49,29 @@ def check(specification: Specification, sampler: str, settings: Settings) -> str
         raise ValueError(exact.message + f" To leave it to the prior, use sampler={others}." * (not exact.has_ties))
     if settings.keep_latent and not (sampler == "gibbs" and family.scheme and family.scheme.latent):
         raise ValueError("keep_latent needs sampler='gibbs' and a model whose augmentation has latent variables.")
+    if settings.expand and not (sampler == "gibbs" and family.scheme and family.scheme.for_expansion):
+        raise ValueError("expand=True needs sampler='gibbs' and a Bernoulli or binomial model with the probit link.")
+    if starts := settings.starts:
+        labels = dict.fromkeys(label for variable in specification.variables for label in variable.labels)
+        for label in {label for start in starts for label in start} - labels.keys():
+            raise unknown("parameter in init,", label, labels)
+        if not compiled:
+            raise ValueError(f"init is for sampler='gibbs' or 'split_hmc', but this fit would run {sampler!r}.")
     return sampler
+
+
+def gibbs_scheme(specification: Specification, settings: Settings) -> Scheme:
+    """The augmentation that Gibbs sweeps use, or a refusal if there are none."""
+    check(specification, "gibbs", settings)
+    assert specification.family.scheme
+    return specification.family.scheme.expanded() if settings.expand else specification.family.scheme
 
 
 def run(specification: Specification, sampler: str, settings: Settings, search: Search | None = None) -> Run:
     sampler = check(specification, sampler, settings)
     if sampler in ("gibbs", "split_hmc"):
         done = run_compiled(
-            specification, specification.family.scheme if sampler == "gibbs" else None, settings, search
+            specification, gibbs_scheme(specification, settings) if sampler == "gibbs" else None, settings, search
         )
     else:
         from auglm.pymc_backend.run import run_nuts

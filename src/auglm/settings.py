@@ -1,15 +1,19 @@
 """The arguments of `fit()`, checked."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass, field, fields
+from numbers import Real
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 
 from auglm.messages import require_count, unknown
 
 type Seed = int | np.random.Generator | np.random.SeedSequence | None
+type Values = Mapping[str, float] | pd.Series
+type Init = Values | Sequence[Values] | None
 
 
 def seed_sequence(random_seed: Seed) -> np.random.SeedSequence:
@@ -34,6 +38,8 @@ class Settings:
     keep_latent: bool = False
     target_accept: float | None = None
     executor: Executor | None = None
+    init: Init = None
+    expand: bool = False
 
     def __post_init__(self) -> None:
         for name, least in {"draws": 1, "chains": 1, "thin": 1, "tune": 0, "cores": 1}.items():
@@ -43,6 +49,24 @@ class Settings:
             raise ValueError(f"target_accept must lie between 0 and 1, not {self.target_accept!r}.")
         if self.executor is not None and not isinstance(self.executor, Executor):
             raise ValueError("executor must be a concurrent.futures.Executor; for Dask, pass client.get_executor().")
+        if not isinstance(self.expand, bool | np.bool_):
+            raise ValueError(f"expand must be True or False, not {self.expand!r}.")
+
+    @property
+    def starts(self) -> list[dict[str, float]]:
+        """From `init`, each chain's starting values by label; empty without it."""
+        if self.init is None:
+            return []
+        starts = self.init if isinstance(self.init, list | tuple) else [self.init] * self.chains
+        for start in starts:
+            if not isinstance(start, Mapping | pd.Series):
+                raise ValueError("init must be a dict of values by label, as in {'z': 3}, or a list of such dicts.")
+            for label, value in start.items():
+                if not isinstance(value, Real) or not np.isfinite(float(value)):
+                    raise ValueError(f"init[{label!r}] must be a finite number, not {value!r}.")
+        if len(starts) != self.chains:
+            raise ValueError(f"A list in init needs a start for each chain: {self.chains}, not {len(starts)}.")
+        return [{label: float(value) for label, value in start.items()} for start in starts]
 
     @classmethod
     def of(cls, options: Mapping[str, Any]) -> Self:

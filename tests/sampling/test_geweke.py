@@ -11,7 +11,7 @@ from monte_carlo import TOLERANCE, distance, other_parameters, simulated
 from scipy import stats
 
 from auglm import Model, Prior
-from auglm.families.augmentations import Scheme, albert_chib
+from auglm.families.augmentations import ALBERT_CHIB, Scheme, albert_chib
 from auglm.numerics.polya_gamma import draw_polya_gamma
 from auglm.posterior.predictors import LinearPredictors
 from auglm.sampling.core.pack import pack
@@ -102,6 +102,10 @@ def test_so_does_a_transition_one_factor_at_a_time(name, use_gibbs, monkeypatch)
 def test_so_does_one_whose_approximation_follows_the_sds(name, link, monkeypatch):
     monkeypatch.setattr(thresholds, "POOR_STEP", np.inf)
     assert worst_distance(name, link, use_gibbs=False, tune=None) < TOLERANCE
+
+
+def test_so_does_one_with_parameter_expansion():
+    assert worst_distance("binomial", "probit", True, scheme=ALBERT_CHIB.expanded()) < TOLERANCE
 
 
 def one_trial_too_many(rng, y, eta, m, latent, omega, kappa):

@@ -38,6 +38,20 @@ def albert_chib(rng: Rng, y: Array, eta: Array, m: int, v: Array, omega: Array, 
         v[i], omega[i], kappa[i] = total, trials[i], total
 
 
+def albert_chib_for_expansion(
+    rng: Rng, y: Array, eta: Array, m: int, squares: Array, omega: Array, kappa: Array
+) -> None:
+    """The same draws. Rescaling them takes each row's Σ v² too, which stands in for the latent variable until then."""
+    successes, trials = y[0], y[1]
+    for i in range(len(squares)):
+        squares[i], omega[i], kappa[i] = 0.0, trials[i], 0.0
+        for trial in range(int(trials[i])):
+            side = 1.0 if trial < successes[i] else -1.0
+            v = side * draw_positive_normal(rng, side * eta[m, i])
+            squares[i] += v * v
+            kappa[i] += v
+
+
 def polya_gamma_binomial(rng: Rng, y: Array, eta: Array, m: int, latent: Array, omega: Array, kappa: Array) -> None:
     """Logit: ω_i | β ~ PG(trials_i, eta_i), and kappa_i = successes_i - trials_i/2 (Polson and others, 2013)."""
     successes, trials = y[0], y[1]
@@ -91,6 +105,16 @@ class Scheme(NamedTuple):
     """The latent variable's symbol, or None if there is none."""
     fixed_omega: Callable[[Array], Array] | None = None
     """Gives omega from the statistics, if it is the same in every sweep. W'ΩW is then built once."""
+    for_expansion: Augment | None = None
+    """What takes the place of the plain `draw` under parameter expansion, if the scheme allows that."""
+    is_expanded: bool = False
+
+    def expanded(self) -> Scheme:
+        assert self.for_expansion
+        draw: Any = self.for_expansion
+        if isinstance(self.draw, partial):  # weights wrap the plain function
+            draw = partial(self.draw.func, draw)
+        return self._replace(name=f"{self.name}, expanded", draw=draw, is_expanded=True)
 
     @property
     def compiled(self) -> Augment:
@@ -101,7 +125,9 @@ def _made(part: Any) -> Any:
     return part.func(*map(_made, part.args)) if isinstance(part, partial) else part
 
 
-ALBERT_CHIB = Scheme("Albert-Chib", albert_chib, "v", fixed_omega=itemgetter(1))
+ALBERT_CHIB = Scheme(
+    "Albert-Chib", albert_chib, "v", fixed_omega=itemgetter(1), for_expansion=albert_chib_for_expansion
+)
 POLYA_GAMMA_BINOMIAL = Scheme("Pólya-gamma", polya_gamma_binomial, "omega")
 POLYA_GAMMA_NEGATIVE_BINOMIAL = Scheme("Pólya-gamma", polya_gamma_negative_binomial, "omega")
 POLYA_GAMMA_CATEGORICAL = Scheme("Pólya-gamma", polya_gamma_categorical, "omega")

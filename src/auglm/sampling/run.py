@@ -16,6 +16,7 @@ from auglm.sampling.gibbs.linear_regression import can_draw_directly, draw_direc
 from auglm.sampling.refusals import refuse_too_many_draws, refuse_vanishing_noise
 from auglm.sampling.sampler import Chain, Sampler, Tuning
 from auglm.sampling.search import Search
+from auglm.sampling.starts import require_density, start_at
 from auglm.sampling.threads import Threads
 from auglm.sampling.tuning import thresholds
 from auglm.sampling.tuning.mixing import autocorrelation_time
@@ -56,6 +57,8 @@ def run_compiled(
 
 def _run_directly(packed: Packed, scheme: Scheme | None, settings: Settings, watch: _Stopwatch) -> Run:
     refuse_too_many_draws([shape := (settings.chains, settings.draws, len(packed.system.start))])
+    for values in settings.starts:  # independent draws have no use for a start, but an impossible one is a mistake
+        start_at(packed, values, packed.system.start.copy())
     draw_directly(packed.system, np.random.default_rng(settings.seed), positions := np.empty(shape))
     refuse_vanishing_noise(packed, positions[0].mean(axis=0))
     posterior = packed.unpack(positions)
@@ -99,11 +102,25 @@ def _run_chains(search: Search, settings: Settings, watch: _Stopwatch) -> Run:
     )
 
 
-def _warm_up(search: Search, settings: Settings, threads: Threads) -> tuple[Tuning, list[Chain]]:
+def begin(search: Search, settings: Settings) -> list[Chain]:
+    """Each chain at its start: near the first mode, but for the values in `init`."""
     packed, sampler, modes = search.packed, search.sampler, search.modes
     refuse_vanishing_noise(packed, modes[0].position)
     chains = start_chains(sampler, modes[0], settings.seed.spawn(settings.chains))
-    tuning = warm_up(sampler, modes, chains, settings.tune, threads)
+    for chain, values in zip(chains, settings.starts, strict=False):
+        start_at(packed, values, chain.position)
+        require_density(sampler, modes[0], chain.position)
+    return chains
+
+
+def _warm_up(search: Search, settings: Settings, threads: Threads) -> tuple[Tuning, list[Chain]]:
+    packed, chains = search.packed, begin(search, settings)
+    starts = [chain.position.copy() for chain in chains]
+    tuning = warm_up(search.sampler, search.modes, chains, settings.tune, threads)
+    if settings.starts and settings.tune == 0:  # warm-up has shared the chains out among any other modes
+        for chain, start in zip(chains, starts, strict=True):
+            chain.position[:] = start
+        return tuning, chains
     refuse_vanishing_noise(packed, np.median([chain.position for chain in chains], axis=0))
     return tuning, chains
 

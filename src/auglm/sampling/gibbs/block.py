@@ -52,6 +52,7 @@ class GibbsBlock(Block):
         layout, (data, core, noise, update), n = self.layout, self._given(trace.position), self.system.y.shape[1]
         proposal = tuning.proposal.for_chain(rate)
         shrunk = layout.priors.shrunk if layout.has_local_scales else None
+        expansion = np.empty((2, layout.size)) if self.system.scheme and self.system.scheme.is_expanded else None
         state = GibbsState(
             b=np.zeros(layout.size),
             current=layout.new_conditional(),
@@ -66,7 +67,7 @@ class GibbsBlock(Block):
             noise=noise,
             work=np.empty((1, TILE)),
         )
-        sweeps = partial(run_gibbs, rng, self.system.augment, data, core, proposal, shrunk, state, trace)
+        sweeps = partial(run_gibbs, rng, self.system.augment, data, core, proposal, shrunk, expansion, state, trace)
 
         def run() -> int:
             update()

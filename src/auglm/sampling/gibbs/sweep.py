@@ -28,6 +28,7 @@ from auglm.sampling.core.gaussian import (
 from auglm.sampling.core.local_scales import draw_local_scale, log_unit, variance
 from auglm.sampling.core.metropolis import Proposal, accepts, propose
 from auglm.sampling.core.trace import Trace, load, store
+from auglm.sampling.gibbs.expansion import rescale
 
 MOST_SQUARES = 1e15
 """Σ (y - offset)²/sigma² cancels against c'c. Beyond this, rounding would decide the result, so sigma is rejected."""
@@ -76,6 +77,7 @@ def sweep(
     core: Core,
     proposal: Proposal,
     shrunk: np.ndarray | None,
+    expansion: np.ndarray | None,
     state: GibbsState,
 ) -> None:
     """One pass over the conditionals. theta is drawn with b integrated out, so the last two steps draw both jointly.
@@ -91,6 +93,8 @@ def sweep(
         condition(core, noise_precision(state.noise, state.current), state.current)
     elif augment is not None:  # only h has changed, so the factor L stands
         solve_for_mean(core, 1.0, state.current)
+    if expansion is not None:  # expand=True: v ← g v
+        rescale(rng, data, state.m, core, state.current, state.latent, state.omega[0, 0], state.kappa, expansion)
     draw_scales(rng, core, proposal, state)
     draw_coefficients(rng, core, state)
 
@@ -197,6 +201,7 @@ def run_gibbs(
     core: Core,
     proposal: Proposal,
     shrunk: np.ndarray | None,
+    expansion: np.ndarray | None,
     state: GibbsState,
     trace: Trace,
 ) -> int:
@@ -208,6 +213,6 @@ def run_gibbs(
         for _ in range(trace.transitions):
             if trace.stop[0]:
                 return draw
-            sweep(rng, augment, data, core, proposal, shrunk, state)
+            sweep(rng, augment, data, core, proposal, shrunk, expansion, state)
         store(trace, state.b, state.current.theta, core.local, draw)
     return len(trace.draws)
