@@ -2,7 +2,7 @@
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.dates import ConciseDateFormatter
+from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.figure import Figure
 from scipy.spatial import KDTree
 
@@ -46,7 +46,8 @@ def _label(ax: Axes, surface: Surface, y: str, title: str) -> None:
     finish(ax, surface.axes[0].name, y, title)
     for axis, drawn in zip(surface.axes, (ax.xaxis, ax.yaxis), strict=False):
         if axis.is_date:
-            drawn.set_major_formatter(ConciseDateFormatter(drawn.get_major_locator()))
+            drawn.set_major_locator(ticks := AutoDateLocator(minticks=2, maxticks=5))
+            drawn.set_major_formatter(ConciseDateFormatter(ticks))
 
 
 def _some(seen: np.ndarray) -> np.ndarray:
