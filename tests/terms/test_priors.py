@@ -167,6 +167,15 @@ def test_rare_events_and_a_near_miss_of_separation_are_not_noted():
         assert not Model("y ~ x", pd.DataFrame({"x": x, "y": y}), "bernoulli")._specification.notes
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_a_long_tail_neither_feigns_separation_nor_hides_it(seed):
+    rng = np.random.default_rng(seed)
+    frame = pd.DataFrame({"x": np.append(rng.lognormal(0, 3, 2000), 1e7)})
+    assert not Model("y ~ x", frame.assign(y=frame.x < rng.logistic(1.5, 1, 2001)), "bernoulli")._as_written.notes
+    with pytest.warns(IdentificationWarning, match="do not bound"):
+        Model("y ~ x", frame.assign(y=frame.x < 1), "bernoulli")
+
+
 def test_columns_named_like_parameters():
     with pytest.raises(ValueError, match="both be labelled 'sigma'"):
         Model("y ~ sigma", FRAME.rename(columns={"x": "sigma"}))
