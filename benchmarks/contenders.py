@@ -24,6 +24,7 @@ import auglm
 
 DRAWS = 1000
 LONGEST_CHAIN = 15
+STAN_MODELS = Path(tempfile.gettempdir(), "auglm-stan-models")
 type Fitter = Callable[[int, int], tuple[np.ndarray | None, float]]
 """Draws are shaped (chain, draw, parameter), and leave out the individual group effects. lme4 has none."""
 
@@ -59,7 +60,8 @@ def with_auglm_nuts(workload: Workload, data: pd.DataFrame) -> Fitter:
 def bambi_model(workload: Workload, data: pd.DataFrame):
     import bambi
 
-    model = bambi.Model(workload.formula, data, family=workload.family.replace("_", ""), link=workload.link)
+    formulas, family = workload.bambi or ((workload.formula,), workload.family.replace("_", ""))
+    model = bambi.Model(bambi.Formula(*formulas), data, family=family, link=workload.link)
     model.build()
     return model
 
@@ -124,13 +126,16 @@ def with_bambi_whole(workload: Workload, data: pd.DataFrame) -> Fitter:
 
 
 def with_r(workload: Workload, data: pd.DataFrame, package: str) -> Fitter:
+    family = workload.brms or workload.family
     formula = re.sub(r"^p\((\w+), (\w+)\)", r"cbind(\1, \2 - \1)", workload.formula).replace("**", "^")
+
+    STAN_MODELS.mkdir(exist_ok=True)
 
     def fit(chains: int, seed: int) -> tuple[np.ndarray | None, float]:
         with tempfile.TemporaryDirectory() as folder:
             data.to_csv(Path(folder, "data.csv"), index=False)
             script = Path(__file__).with_name("peers.R")
-            arguments = [package, formula, workload.family, workload.link or "", str(chains), str(seed)]
+            arguments = [package, formula, family, workload.link or "", str(chains), str(seed), str(STAN_MODELS)]
             done = subprocess.run(["Rscript", script, *arguments], cwd=folder, check=True, stdout=subprocess.PIPE)
             path = Path(folder, "draws.csv")
             draws = pd.read_csv(path).to_numpy().reshape(chains, DRAWS, -1) if path.exists() else None
@@ -146,6 +151,7 @@ CONTENDERS: dict[str, Callable[[Workload, pd.DataFrame], Fitter]] = {
     "nutpie low-rank": partial(with_nutpie, adaptation="low_rank"),
     "PyMC NUTS": with_pymc,
     "rstanarm": partial(with_r, package="rstanarm"),
+    "brms": partial(with_r, package="brms"),
     "MCMCpack": partial(with_r, package="MCMCpack"),
     "lme4": partial(with_r, package="lme4"),
     "Bambi, whole": with_bambi_whole,
@@ -153,6 +159,8 @@ CONTENDERS: dict[str, Callable[[Workload, pd.DataFrame], Fitter]] = {
 
 
 def applies(contender: str, workload: Workload) -> bool:
+    if contender == "brms" or (workload.brms and contender in ("rstanarm", "MCMCpack", "lme4")):
+        return contender == "brms" and bool(workload.brms)
     if contender == "MCMCpack":
         families = ("gaussian", "bernoulli", "poisson", "negative_binomial", "categorical")
         return workload.family in families and "|" not in workload.formula

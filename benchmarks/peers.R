@@ -27,6 +27,18 @@ with_rstanarm <- function(chains, draws) {
   list(draws = kept[, !startsWith(colnames(kept), "b["), drop = FALSE], seconds = sum(rstan::get_elapsed_time(fit$stanfit)))
 }
 
+# Compiling takes a minute, so each compiled model is kept in the folder that the last argument names.
+with_brms <- function(chains, draws) {
+  code <- make_stancode(formula, data, family = family)
+  path <- file.path(arguments[7], paste0(digest::digest(as.character(code)), ".rds"))
+  if (!file.exists(path)) saveRDS(rstan::stan_model(model_code = code), path)
+  fit <- rstan::sampling(readRDS(path), make_standata(formula, data, family = family), chains = chains,
+                         iter = 2 * draws, seed = seed, refresh = 0, cores = 1)
+  kept <- as.matrix(fit)
+  list(draws = kept[, !grepl("^(z_|r_|lp|disc$)", colnames(kept)) & apply(kept, 2, sd) > 0, drop = FALSE],
+       seconds = sum(rstan::get_elapsed_time(fit)))
+}
+
 with_mcmcpack <- function(chains, draws) {
   sampler <- switch(family, bernoulli = if (link == "probit") MCMCprobit else MCMClogit, gaussian = MCMCregress,
                     poisson = MCMCpoisson, negative_binomial = MCMCnegbin, categorical = MCMCmnl)

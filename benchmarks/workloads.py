@@ -11,11 +11,22 @@ from scipy.special import expit, softmax
 from auglm import datasets
 
 
+class Spelling(NamedTuple):
+    """A model as Bambi writes it."""
+
+    formulas: tuple[str, ...]
+    family: str
+
+
 class Workload(NamedTuple):
     formula: str
     family: str
     data: Callable[[], pd.DataFrame]
     link: str | None = None
+    bambi: Spelling | None = None
+    """If it differs from auglm's."""
+    brms: str | None = None
+    """Its name for the family, given where rstanarm, MCMCpack and lme4 cannot fit the model. brms runs on these alone."""
 
 
 def real(package: str, name: str, standardise: tuple[str, ...] = (), factors: tuple[str, ...] = ()) -> pd.DataFrame:
@@ -75,6 +86,37 @@ def penguins() -> pd.DataFrame:
     return datasets.load("penguins").dropna()
 
 
+def soup() -> pd.DataFrame:
+    frame = real("ordinal", "soup", factors=("RESP",))
+    return frame.assign(SURENESS=pd.Categorical(frame["SURENESS"], ordered=True))
+
+
+def many_zeros(groups: int = 30, rows: int = 20) -> pd.DataFrame:
+    rng = np.random.default_rng(groups)
+    g, x = np.repeat(np.arange(groups), rows), rng.standard_normal((2, groups * rows))
+    mean = np.exp(1 + 0.5 * x[0] - 0.3 * x[1] + rng.normal(0, 0.6, groups)[g])
+    y = rng.negative_binomial(2, 2 / (2 + mean)) * (rng.random(len(g)) > 0.3)
+    return pd.DataFrame({"y": y, "x0": x[0], "x1": x[1], "g": g})
+
+
+def kidney() -> pd.DataFrame:
+    frame = real("survival", "kidney", ("age",))
+    return frame.assign(female=frame["sex"] - 1, censoring=np.where(frame["status"] == 1, "none", "right"))
+
+
+def vaccine_trials() -> pd.DataFrame:
+    """Each trial's log odds ratio of tuberculosis, and its standard error."""
+    frame = real("HSAUR", "BCG", ("Latitude",))
+    cells = np.array([frame.BCGTB, frame.BCGVacc - frame.BCGTB, frame.NoVaccTB, frame.NoVacc - frame.NoVaccTB])
+    return frame.assign(y=np.array([1, -1, -1, 1]) @ np.log(cells), s=np.sqrt((1 / cells).sum(axis=0)))
+
+
+_SOUP = "SURENESS ~ PROD + SOUPTYPE + COLD + (1 | RESP)"
+_BOSTON = "medv ~ lstat + rm + ptratio + dis + crim"
+_ZEROS = "y ~ x0 + x1 + (1 | g)"
+_KIDNEY = "time | cens(censoring) ~ age + female + (1 | id)"
+_VACCINE = "y | se(s) ~ Latitude + (1 | Study)"
+
 WORKLOADS = {
     "probit_quadratic": Workload("y ~ z + I(z**2)", "bernoulli", lambda: datasets.load("quadratic_probit"), "probit"),
     "logit_pima": Workload("type ~ npreg + glu + bp + skin + bmi + ped + age", "bernoulli", pima),
@@ -118,4 +160,33 @@ WORKLOADS = {
         "immun ~ kid2p + rural + pcInd81 + (1 | comm) + (1 | mom)", "bernoulli", lambda: real("mlmRev", "guImmun")
     ),
     "logit_slopes": Workload("y ~ z + I(z**2) + (z3 + z4 | group)", "bernoulli", lambda: datasets.load("card")),
+    "ordinal_soup": Workload(_SOUP, "cumulative", soup, brms="cumulative"),
+    "student_boston": Workload(
+        _BOSTON,
+        "student_t",
+        lambda: real("MASS", "Boston", ("lstat", "rm", "ptratio", "dis", "crim")),
+        bambi=Spelling((_BOSTON,), "t"),
+        brms="student",
+    ),
+    "zinb_600x30": Workload(
+        _ZEROS,
+        "zero_inflated_negative_binomial",
+        many_zeros,
+        bambi=Spelling((_ZEROS,), "zero_inflated_negativebinomial"),
+        brms="zero_inflated_negbinomial",
+    ),
+    "frailty_kidney": Workload(
+        _KIDNEY,
+        "weibull",
+        kidney,
+        bambi=Spelling(("censored(time, censoring) ~ age + female + (1 | id)",), "weibull"),
+        brms="weibull",
+    ),
+    "meta_vaccine": Workload(
+        _VACCINE,
+        "gaussian",
+        vaccine_trials,
+        bambi=Spelling(("y ~ Latitude + (1 | Study)", "sigma ~ 0 + offset(np.log(s))"), "gaussian"),
+        brms="gaussian",
+    ),
 }
