@@ -29,6 +29,7 @@ with_rstanarm <- function(chains, draws) {
 
 # Compiling takes a minute, so each compiled model is kept in the folder that the last argument names.
 with_brms <- function(chains, draws) {
+  if (!nzchar(system.file("include", package = "BH"))) rstan::rstan_options(boost_lib = "/usr/include")  # Debian's
   code <- make_stancode(formula, data, family = family)
   path <- file.path(arguments[7], paste0(digest::digest(as.character(code)), ".rds"))
   if (!file.exists(path)) saveRDS(rstan::stan_model(model_code = code), path)
