@@ -32,8 +32,8 @@ with_brms <- function(chains, draws) {
   if (!nzchar(system.file("include", package = "BH"))) rstan::rstan_options(boost_lib = "/usr/include")  # Debian's
   code <- make_stancode(formula, data, family = family)
   path <- file.path(arguments[7], paste0(digest::digest(as.character(code)), ".rds"))
-  if (!file.exists(path)) saveRDS(rstan::stan_model(model_code = code), path)
-  fit <- rstan::sampling(readRDS(path), make_standata(formula, data, family = family), chains = chains,
+  if (file.exists(path)) model <- readRDS(path) else saveRDS(model <- rstan::stan_model(model_code = code), path)
+  fit <- rstan::sampling(model, make_standata(formula, data, family = family), chains = chains,
                          iter = 2 * draws, seed = seed, refresh = 0, cores = 1)
   kept <- as.matrix(fit)
   list(draws = kept[, !grepl("^(z_|r_|lp|disc$)", colnames(kept)) & apply(kept, 2, sd) > 0, drop = FALSE],

@@ -26,7 +26,7 @@ class Workload(NamedTuple):
     bambi: Spelling | None = None
     """If it differs from auglm's."""
     brms: str | None = None
-    """Its name for the family, given where rstanarm, MCMCpack and lme4 cannot fit the model. brms runs on these alone."""
+    """Its name for the family. It runs only where this is given, since the other R packages cannot fit those models."""
 
 
 def real(package: str, name: str, standardise: tuple[str, ...] = (), factors: tuple[str, ...] = ()) -> pd.DataFrame:

@@ -6,6 +6,7 @@ from auglm.families.beta import Beta
 from auglm.families.beta_binomial import BetaBinomial
 from auglm.families.binomial import Binomial
 from auglm.families.categorical import Categorical
+from auglm.families.cumulative import Cumulative
 from auglm.families.gamma import Gamma
 from auglm.families.gamma_constant_variance import GammaConstantVariance
 from auglm.families.gaussian import Gaussian
@@ -40,6 +41,7 @@ FAMILIES: dict[str, type[Family]] = {
         LogNormal,
         Beta,
         Categorical,
+        Cumulative,
         StudentT,
         Weibull,
         BetaBinomial,

@@ -92,6 +92,10 @@ class Parameter(NamedTuple):
     """The prior key for its square, if that is customary."""
     has_limit: bool = False
     """Whether the family tends to a simpler one at an end of its range, so that no data bound it there."""
+    has_intercept: bool = True
+    """False if thresholds stand in for its formula's intercept."""
+    thresholds: tuple[str, ...] = ()
+    """If it is a vector of increasing thresholds, the class below each. Each is an array of its own in `Predictors`."""
 
     @property
     def is_main(self) -> bool:

@@ -47,6 +47,8 @@ class Link:
     """How the link is written around the mean's symbol."""
     ratio: str | None = None
     """What exp(coefficient) multiplies, if that has a plain meaning."""
+    ratio_sign = 1
+    """-1 if it is exp(-coefficient) that does so."""
     support = "real"
     """The values that `inverse` gives: "real", "positive" or "unit"."""
     bounded = False

@@ -13,6 +13,7 @@ from auglm.messages import unknown
 from auglm.posterior.averages import check_settings, predictor_columns
 from auglm.posterior.estimability import warn_of_prior
 from auglm.posterior.predict import Prediction, Target
+from auglm.posterior.tables import tails
 from auglm.specification.specification import Posterior, Specification
 
 _POINTS = 100
@@ -31,6 +32,8 @@ class Curve(NamedTuple):
     """Which training rows belong with it."""
     to_exposure: np.ndarray
     """For each training row, the factor that brings its response to the exposure that the curve is drawn at."""
+    cumulative: np.ndarray | None
+    """For ordered classes' probabilities, the `estimates` of being in each class or a lower one."""
 
 
 class Curves(NamedTuple):
@@ -129,10 +132,17 @@ def fitted_curves(
         estimates = prediction.described(prob)[..., 2:] / (trials[0] if kind == "response" else 1)
         gap = np.interp(positions, places, grid.mean.offset) - specification.rows.mean.offset
         to_exposure = np.exp(gap * (specification.family.link.name == "log"))
-        curves.append(Curve(value_text(values[j]), places, estimates, prediction.prior_decides(), rows, to_exposure))
+        cumulative = _cumulative(prediction, prob) if kind == "mean" and specification.classes_are_ordered else None
+        undecided_at = prediction.prior_decides()
+        curves.append(Curve(value_text(values[j]), places, estimates, undecided_at, rows, to_exposure, cumulative))
     if undecided := [curve.label for curve in curves if curve.prior_decides.any()]:
         warn_of_prior([f"all of the curve for {by} = {label}" for label in undecided] if by else ["all of the curve"])
     return Curves(x, levels, positions, curves, {name: held[name] for name in held if name not in (x, by)})
+
+
+def _cumulative(prediction: Prediction, prob: float) -> np.ndarray:
+    chunks = [np.quantile(values.cumsum(axis=-1), [0.5, *tails(prob)], axis=0) for _, values in prediction]
+    return np.moveaxis(np.concatenate(chunks, axis=1), 0, -1)
 
 
 def _without_unseen(specification: Specification, rows: Rows) -> Rows:

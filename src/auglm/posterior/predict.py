@@ -124,7 +124,7 @@ class Prediction:
         self.others = {
             c.parameter.name: (m, c.parameter.link)
             for m, c in enumerate(specification.predictors)
-            if not c.parameter.is_main
+            if not (c.parameter.is_main or c.parameter.thresholds)
         }
         kinds = ["linear", "mean", "response", *self.others]
         if kind not in kinds:

@@ -59,7 +59,7 @@ class LinearPredictors:
                 eta += part(rows)
             if offset is not None:
                 eta += offset[rows, None]
-            found.append(eta.T)
+            found += [eta.T] if eta.ndim == 2 else list(eta.mT)
         return found + [known[None, rows] for known in self.rows.known]
 
     def loadings(self, rows: slice) -> dict[int, list[np.ndarray]]:

@@ -10,4 +10,6 @@ def draw_prior(specification: Specification, draws: int, rng: np.random.Generato
     """One chain of `draws`, with the variables of the posterior."""
     require_count("draws", draws)
     found = {name: values for term in specification.terms for name, values in term.draw_prior(draws, rng).items()}
+    for term in specification.terms:
+        found |= term.complete_prior(found)
     return {variable.name: found[variable.name][None] for variable in specification.variables}

@@ -71,7 +71,8 @@ def ratios(specification: Specification, posterior: Posterior, prob: float, kind
 
     found, chains = log_ratios(posterior), len(next(iter(posterior.values())))
     with np.errstate(over="ignore"):
-        table = Table.describing(np.exp(list(found.values())).reshape(len(found), chains, -1), list(found), prob)
+        values = np.exp(family.link.ratio_sign * np.array(list(found.values())))
+        table = Table.describing(values.reshape(len(found), chains, -1), list(found), prob)
     table.columns.name = f"{kind or ratio} ratio"
     return marked(table, prior_decides(specification, posterior, lambda d: np.array(list(log_ratios(d).values()))))
 

@@ -15,9 +15,10 @@ from auglm.pymc_backend.pilot import Guess
 from auglm.pymc_backend.priors import JointPriorRV, add_correlation_factor, add_scales
 from auglm.pymc_backend.start import find_start
 from auglm.pymc_backend.structures import add_unit_effects
+from auglm.pymc_backend.thresholds import add_thresholds
 from auglm.specification.specification import Predictor, Specification
 from auglm.terms.coefficient_priors import CoefficientPrior
-from auglm.terms.gaussian import GroupedGaussian, PenalisedGaussian
+from auglm.terms.gaussian import GroupedGaussian, OrderedGaussian, PenalisedGaussian
 from auglm.terms.structures.base import Structure
 
 
@@ -73,6 +74,12 @@ class Builder:
         rv = JointPriorRV.of("Prior" if laws else "Gaussian", transform.origin, order, prior.root, prior.shift, laws)
         self._coefficients = self.model.register_rv(rv, name, dims=self.dims[name], default_transform=transform)
         self.free[name] = FreeVariables(rv)
+        return rv
+
+    def thresholds(self, gaussian: OrderedGaussian, prior: Prior, is_centred: bool) -> Tensor:
+        guess = self.guess.coefficients[:-1] - self.guess.coefficients[-1]
+        rv = add_thresholds(gaussian, prior, is_centred, guess, self.dims[gaussian.name])
+        self.free[gaussian.name] = FreeVariables(rv)
         return rv
 
     def penalised(self, gaussian: PenalisedGaussian, name: Callable[[str], str], sd: Prior) -> Tensor:

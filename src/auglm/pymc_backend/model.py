@@ -62,7 +62,10 @@ def build_pymc_model(specification: Specification) -> pm.Model:
     with double_precision(), pm.Model(coords=coords, model=None) as model:
         guesses = zip(specification.predictors, guess_posterior(specification), strict=True)
         builders = [Builder(specification, predictor, guess) for predictor, guess in guesses]
-        eta = [builder.add_predictor() for builder in builders]
+        eta: list[Tensor] = []
+        for builder in builders:
+            part, size = builder.add_predictor(), len(builder.predictor.parameter.thresholds)
+            eta += [part[k] for k in range(size)] if size else [part]
         if not (counted := outcome.counts > 0).all():  # such rows add nothing, even outside a bounded link's range
             eta[0] = pt.switch(counted, eta[0], 0.5)
         name = specification.response_name

@@ -20,7 +20,7 @@ from auglm.sampling.tuning.modes import find_modes
 from auglm.sampling.tuning.warm_up import start_chains, warm_up
 from auglm.specification.exact_fits import exact_fit
 from auglm.specification.specification import Specification
-from auglm.terms.gaussian import DenseGaussian, GroupedGaussian, PenalisedGaussian, holders, scales_of
+from auglm.terms.gaussian import DenseGaussian, GroupedGaussian, OrderedGaussian, PenalisedGaussian, holders, scales_of
 
 _TUNE, _DRAWS = 120, 40
 _WIDEST = 5  # in sizes of the predictor: how far a unit step may move a row, even where the data leave it open
@@ -101,7 +101,7 @@ class Guess:
 
     def __init__(self, places: list[Place], positions: np.ndarray, size: float) -> None:
         first, *groups = places
-        assert isinstance(first.gaussian, DenseGaussian)
+        assert isinstance(first.gaussian, DenseGaussian | OrderedGaussian)
         self.places = [first, *sorted(groups, key=lambda place: place.read(positions)[0].shape[1])]
         """Each group term comes after any that it is nested in."""
         self.dense, self.coefficients = first.gaussian, first.read(positions)[0].mean(axis=0)

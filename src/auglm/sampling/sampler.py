@@ -13,6 +13,7 @@ from auglm.sampling.core.layout import lay_out, partition
 from auglm.sampling.core.system import System
 from auglm.sampling.core.trace import Trace
 from auglm.sampling.gibbs.block import GibbsBlock
+from auglm.sampling.gibbs.ordered_block import OrderedGibbsBlock
 from auglm.sampling.jumps import Mode, jump
 from auglm.sampling.split_hmc.block import HmcBlock
 
@@ -46,8 +47,9 @@ class Sampler:
 
     def __init__(self, system: System) -> None:
         self.system, swept = system, system.main if system.scheme else ()
-        self.gibbs = [GibbsBlock(system, lay_out(system, [m], f), m) for m in swept for f in partition(system, [m])]
-        self.hmc = self.hmc_blocks([m for m in range(len(system.offset)) if m not in swept])
+        kind = OrderedGibbsBlock if system.order else GibbsBlock
+        self.gibbs = [kind(system, lay_out(system, [m], f), m) for m in swept for f in partition(system, [m])]
+        self.hmc = self.hmc_blocks(system.others if swept else [*range(len(system.offset))])
         self.blocks: list[Block] = [*self.gibbs, *self.hmc]
         self.has_latents = bool(system.scheme and system.scheme.latent)
 

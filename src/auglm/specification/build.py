@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Mapping
+from dataclasses import replace
 
 import numpy as np
 
@@ -14,8 +15,8 @@ from auglm.formula.arrays import INTERCEPT, FormulaArrays, GroupArrays
 from auglm.messages import unknown
 from auglm.priors.keys import PriorKeys
 from auglm.priors.prior import Prior
-from auglm.specification.identification import identification_notes
-from auglm.specification.specification import Predictor, Specification
+from auglm.specification.identification import identification_notes, notes_on_empty_classes, notes_with_thresholds
+from auglm.specification.specification import Predictor, Specification, without_intercept
 from auglm.terms import register_all
 from auglm.terms.base import Term
 from auglm.terms.coefficient_priors import resolve_coefficients
@@ -26,6 +27,7 @@ from auglm.terms.group_priors import resolve_group
 from auglm.terms.penalised import TERM_OF
 from auglm.terms.span import Span
 from auglm.terms.structured import StructuredEffects
+from auglm.terms.thresholds import Slopes, Thresholds
 
 register_all()
 
@@ -41,7 +43,7 @@ def specify(design: Design, family: Family, priors: Mapping[str, Prior]) -> Spec
     seen = family.completed(seen)
     keys, span, size = PriorKeys(priors), Span.of(rows.mean.X), family.size(seen, rows.mean.offset)
     main = family.main_parameters(seen, rows.mean.offset)
-    if INTERCEPT not in rows.mean.columns:  # the noise or the group effects may have to make up the level
+    if main[0].has_intercept and INTERCEPT not in rows.mean.columns:  # noise or groups may have to make up the level
         size = max(size, max(abs(parameter.centre) for parameter in main) * span.nearest_constant[1])
     size = max(size, family.least_size(rows))
     others = family.other_parameters(seen, size)
@@ -54,9 +56,18 @@ def specify(design: Design, family: Family, priors: Mapping[str, Prior]) -> Spec
             parameter := parameter._replace(width=parameter.width * size), rows.mean, span, size, keys
         )
         predictors.append(Predictor(parameter, (fixed, *groups), size))
-        if len(predictors) == 1 or fixed.prior.others:
+        if parameter.has_intercept and (len(predictors) == 1 or fixed.prior.others):
             notes += identification_notes(rows.mean, span, fixed.prior, family.escapes(seen), "")
     for parameter in others:
+        if parameter.thresholds:
+            if parameter.name in rows.others:
+                raise ValueError(f"{parameter.name!r} cannot have a formula. Put those terms in the main one.")
+            assert isinstance(fixed, Slopes)
+            term = Thresholds.resolve(parameter, fixed, outcome, keys)
+            left_open = notes_with_thresholds(term, seen)
+            predictors.append(Predictor(parameter, (replace(term, is_identified=not left_open),), is_constant=True))
+            notes += notes_on_empty_classes(outcome) + left_open
+            continue
         if not (own := rows.others.get(parameter.name)):
             keys.refuse_ambiguous([parameter.square or ""], rows.mean.columns)
             predictors.append(Predictor(parameter, (ConstantParameter.resolve(parameter, keys),), is_constant=True))
@@ -90,7 +101,10 @@ def _terms(
         shared = any(t.name == first != term.name and np.array_equal(t.codes, term.codes) for t in design.groups)
         return [first, term.name] if shared else [term.name]
 
-    prefix = parameter.prefix
+    prefix, kind = parameter.prefix, FixedEffects
+    if not parameter.has_intercept:
+        design, kind = without_intercept(design), Slopes
+        span = replace(Span.of(design.X), means=np.zeros(len(design.columns)))
     prefixes = ("", prefix) if parameter.is_main else (prefix,)
     prior = resolve_coefficients(design, span, keys, prefixes, (parameter.centre, parameter.width), size)
     groups = [
@@ -100,7 +114,7 @@ def _terms(
         for term in design.groups
     ]
     penalised = [TERM_OF[type(part.basis)].resolve(prefix, part, keys, prefixes, size) for part in design.penalised]
-    return FixedEffects(prefix, design, span, size, prior), [*penalised, *groups]
+    return kind(prefix, design, span, size, prior), [*penalised, *groups]
 
 
 def _check_labels(specification: Specification) -> None:

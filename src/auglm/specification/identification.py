@@ -1,12 +1,17 @@
 """What the data cannot tell: collinear columns, and directions in which the fit improves without end."""
 
+from contextlib import suppress
+from dataclasses import replace
+
 import numpy as np
 from scipy.special import expit
 
+from auglm.families.base import Outcome
 from auglm.formula.arrays import FormulaArrays
 from auglm.messages import listing
 from auglm.terms.coefficient_priors import CoefficientPrior
 from auglm.terms.span import Span
+from auglm.terms.thresholds import Thresholds
 
 _COLLINEAR = "the columns of {} are collinear, so the data cannot tell these coefficients apart"
 _SEPARATED = "the data do not bound {} (separation, or a cell with no events): the fit improves without end"
@@ -27,6 +32,37 @@ def identification_notes(
         raise ValueError(f"Flat priors make the posterior improper: {improper[0]}. Give them a proper prior.")
     found = _unidentified(design.X, span, escapes, labels) if len(labels) else []
     return [f"{text[0].upper()}{text[1:]}. The prior decides what the data leave open." for text in found]
+
+
+def notes_with_thresholds(thresholds: Thresholds, outcome: Outcome) -> list[str]:
+    """A row fits ever better only if it moves away from the thresholds on both sides of its class. So the classes
+    separate just when a binary regression does, with a row for each such side and an intercept for each threshold."""
+    design, prior, labels = thresholds.slopes.fitted, thresholds.slopes.prior, thresholds.variables[0].labels
+    used, y = np.unique(outcome.y.astype(int), return_inverse=True)
+
+    def notes_for(y: np.ndarray, names: list[str]) -> list[str]:
+        below, above = np.flatnonzero(y < len(names)), np.flatnonzero(y > 0)
+        intercepts = np.append(y[below], y[above] - 1)[:, None] == np.arange(len(names))
+        X = np.column_stack([design.X[np.append(below, above)], intercepts])
+        own = ((len(design.columns) + np.arange(len(names)), thresholds.prior),) * thresholds.prior.is_flat
+        sides = replace(design, columns=(*design.columns, *names), X=X)
+        signs = np.repeat([-1.0, 1.0], [len(below), len(above)])
+        return identification_notes(sides, Span.of(X), replace(prior, others=prior.others + own), [signs], "")
+
+    if len(used) < 2:
+        return []
+    # Whatever separates all the classes separates any two halves, which is much quicker to rule out.
+    middle = min(int(np.median(y)), len(used) - 2)
+    with suppress(ValueError):
+        if not notes_for(1 * (y > middle), [labels[used[middle]]]):
+            return []
+    return notes_for(y, [labels[k] for k in used[:-1]])
+
+
+def notes_on_empty_classes(outcome: Outcome) -> list[str]:
+    used = np.unique(outcome.y[outcome.weights > 0])
+    empty = [repr(label) for k, label in enumerate(outcome.classes or ()) if k not in used]
+    return [f"No row is in the class {listing(empty)}. The prior decides what the data leave open."] * bool(empty)
 
 
 def _unidentified(X: np.ndarray, span: Span, escapes: list[np.ndarray], labels: np.ndarray) -> list[str]:

@@ -36,7 +36,16 @@ class Predictor:
         if self.is_constant:
             ones, zeros = np.broadcast_to(1.0, (len(rows), 1)), np.broadcast_to(0.0, len(rows))
             return FormulaArrays((INTERCEPT,), {}, ones, zeros, ())
-        return rows.mean if self.parameter.is_main else rows.others[self.parameter.name]
+        design = rows.mean if self.parameter.is_main else rows.others[self.parameter.name]
+        return design if self.parameter.has_intercept else without_intercept(design)
+
+
+def without_intercept(design: FormulaArrays) -> FormulaArrays:
+    """The other columns keep the coding that they have beside an intercept."""
+    if design.columns[:1] != (INTERCEPT,):
+        return design
+    terms = {label: tuple(j - 1 for j in own) for label, own in design.terms.items() if label != INTERCEPT}
+    return replace(design, columns=design.columns[1:], terms=terms, X=design.X[:, 1:])
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,6 +86,10 @@ class Specification:
     def classes(self) -> tuple[str, ...] | None:
         """The response's classes, if a prediction has a value for each."""
         return self.family.classes(self.outcome)
+
+    @property
+    def classes_are_ordered(self) -> bool:
+        return any(predictor.parameter.thresholds for predictor in self.predictors)
 
     @property
     def priors_for_nuts(self) -> list[Prior]:

@@ -14,14 +14,15 @@ from auglm.notation import Formula, Line, Symbol
 from auglm.priors.prior import Prior
 from auglm.terms.coefficient_priors import CoefficientPrior
 from auglm.terms.conflict import Estimate
-from auglm.terms.gaussian import AnyGaussian, GroupedGaussian, PenalisedGaussian
+from auglm.terms.gaussian import AnyGaussian, GroupedGaussian, OrderedGaussian, PenalisedGaussian
 from auglm.terms.structures.base import Structure
 
 type Posterior = dict[str, np.ndarray]
 """Draws by variable name, each shaped (chain, draw, *variable.shape)."""
 
 type Contribution = Callable[[slice], np.ndarray]
-"""What a term adds to some rows in each draw, shaped (row, draw), or (1, draw) if that is the same for all."""
+"""What a term adds to some rows in each draw, shaped (row, draw), or (1, draw) if that is the same for all.
+Thresholds give (threshold, 1, draw)."""
 
 
 def storable(name: str) -> str:
@@ -98,6 +99,9 @@ class PymcBuilder(Protocol):
     ) -> Tensor:
         """The levels' effects, as a column. `name` turns "sd", "rho" and "raw_effects" into variables' names."""
 
+    def thresholds(self, gaussian: OrderedGaussian, prior: Prior, is_centred: bool) -> Tensor:
+        """Its thresholds. With `is_centred`, the prior is on their distances from x̄·β."""
+
     def record(self, values: dict[str, Tensor]) -> dict[str, Tensor]:
         """Make a Deterministic of each that is not yet a variable of the model."""
 
@@ -141,7 +145,7 @@ class Term(ABC):
     # Sampling
 
     @abstractmethod
-    def gaussian(self, design: FormulaArrays) -> AnyGaussian:
+    def gaussian(self, design: FormulaArrays) -> AnyGaussian | OrderedGaussian:
         """Its columns and its prior. A prior that is only for NUTS is replaced by a normal that resembles it."""
 
     @abstractmethod
@@ -179,6 +183,10 @@ class Term(ABC):
     @abstractmethod
     def draw_prior(self, size: int, rng: np.random.Generator) -> Posterior:
         """Its variables, with `size` independent draws on the first axis."""
+
+    def complete_prior(self, draws: Posterior) -> Posterior:
+        """From every term's `draw_prior`, those of its variables whose prior depends on another term's."""
+        return {}
 
     def equally_likely(self, draws: Posterior) -> Posterior:
         """Its variables with their part that the training rows cannot see times -2; empty if there is no such part."""

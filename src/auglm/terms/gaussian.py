@@ -77,6 +77,33 @@ class PenalisedGaussian(NamedTuple):
         return (1,)
 
 
+class OrderedGaussian(NamedTuple):
+    """Increasing thresholds, which stand in for the intercept of some slopes β whose columns have been centred.
+
+    Its b is the thresholds and then x̄·β, and its prior is restricted to their order.
+    """
+
+    name: str
+    slopes: str
+    """The name of their `DenseGaussian`."""
+    means: np.ndarray
+    counts: np.ndarray
+    """The rows in each class."""
+    start: np.ndarray
+    """For the thresholds less x̄·β."""
+    normal: np.ndarray
+    """A row [r | shift] for each r·b - shift ~ N(0, 1)."""
+
+    @property
+    def anchor(self) -> int:
+        """The threshold that divides the rows most evenly, and so is known best."""
+        return int(np.abs(np.cumsum(self.counts)[:-1] - self.counts.sum() / 2).argmin())
+
+    @property
+    def conditioning(self) -> np.ndarray:
+        return np.eye(len(self.counts))
+
+
 type AnyGaussian = DenseGaussian | GroupedGaussian | PenalisedGaussian
 
 

@@ -6,6 +6,8 @@ import pymc as pm
 from auglm.pymc_backend.graphs import Point
 from auglm.pymc_backend.priors import Conditioned
 from auglm.pymc_backend.step.raw import Conversion
+from auglm.pymc_backend.thresholds import LogGaps
+from auglm.sampling.core.order import Order
 from auglm.sampling.core.pack import Packed, Place
 from auglm.terms.gaussian import GroupedGaussian, PenalisedGaussian, scales_of, theta_by_block
 
@@ -20,6 +22,7 @@ class Coordinates:
         self.affine: list[tuple[str, np.ndarray, np.ndarray, np.ndarray]] = []
         """(name, index, shift, A), for value = shift + A @ position[index]."""
         self.effects: list[tuple[str, Place, np.ndarray | None]] = []
+        self.thresholds: list[tuple[str, Order, LogGaps]] = []
         for place in packed.places:
             if not (free := origin.of_terms.get(place.gaussian.name)):
                 continue
@@ -35,6 +38,8 @@ class Coordinates:
             elif isinstance(transform := model.rvs_to_transforms[free.b], Conditioned):
                 shift, A = (np.linalg.solve(transform.T, x) for x in (place.origin - transform.origin, place.T))
                 self.affine.append((name[free.b], entries[place.b], shift, A))
+            elif isinstance(transform, LogGaps) and self.system.order:
+                self.thresholds.append((name[free.b], self.system.order, transform))
             else:  # a constant, whose value in PyMC is a number
                 self.affine.append(
                     (name[free.b], entries[place.b], free.power * place.origin[0], free.power * place.T[0])
@@ -53,6 +58,7 @@ class Coordinates:
         found = {name: shift + positions[..., index] @ A.T for name, index, shift, A in self.affine}
         for name, place, known in self.effects:
             found[name] = place.read(positions)[0] @ np.linalg.inv(self.factor(positions, place, known)).mT
+        found |= {name: gaps.standardised(order.centred(positions)) for name, order, gaps in self.thresholds}
         return self.from_raw(found)
 
     def position(self, point: Point) -> np.ndarray:
@@ -62,4 +68,6 @@ class Coordinates:
             position[index] = np.linalg.solve(np.atleast_2d(A), np.atleast_1d(point[name] - shift))
         for name, place, known in self.effects:
             position[place.b] = (point[name] @ self.factor(position, place, known).T).ravel()
+        for name, order, gaps in self.thresholds:
+            order.set_centred(position, gaps.centred(point[name]))
         return position

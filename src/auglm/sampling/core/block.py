@@ -10,6 +10,7 @@ import numpy as np
 
 from auglm.numerics.variates import Rng
 from auglm.sampling.core.columns import TILE, gram, predict
+from auglm.sampling.core.gaps import lift_order
 from auglm.sampling.core.gaussian import Core, Data, whiten
 from auglm.sampling.core.layout import Layout
 from auglm.sampling.core.metropolis import Proposal
@@ -81,7 +82,10 @@ class Whitened(ABC):
         """Move to this u, and return the true log-density of (theta, u)."""
 
     def u_of(self, position: np.ndarray) -> np.ndarray:
-        whiten(self.core.pattern, self.given.L, self.given.c, position[self.layout.b_index], u := np.empty_like(self.b))
+        b = position[self.layout.b_index]
+        if len(self.core.gaps):
+            lift_order(self.core.gaps, b)
+        whiten(self.core.pattern, self.given.L, self.given.c, b, u := np.empty_like(self.b))
         return u
 
     def write(self, position: np.ndarray) -> None:

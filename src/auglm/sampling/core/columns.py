@@ -90,6 +90,10 @@ def gram(W: Columns, omega: np.ndarray, pattern: Pattern, weighted: np.ndarray, 
                 x = W.values[right.values, first:]
                 if left.stride:
                     _add_by_level(pattern, left, right, W.codes, first, size, weighted, x, A)
+                elif right.stride:  # thresholds are looked up, though they lie among the coefficients
+                    level, ties = W.codes[right.factor, first:], A[pattern.origin[left.first] :]
+                    for i in range(size):
+                        ties[pattern.tier[right.first + level[i]]] += weighted[i] * x[i]
                 else:
                     A[pattern.origin[left.first] + pattern.tier[right.first]] += dot(weighted, x, size)
 

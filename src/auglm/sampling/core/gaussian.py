@@ -48,6 +48,8 @@ class Core(NamedTuple):
     """The log of each shrunk coefficient's local scale."""
     work: np.ndarray
     """Room for two small matrices."""
+    gaps: np.ndarray
+    """Those between thresholds, which split HMC keeps open by a change of coordinates. See `gaps.py`."""
 
 
 class Conditional(NamedTuple):

@@ -13,6 +13,7 @@ from auglm.numerics.elimination import MOST_MULTIPLICATIONS, TooMuchFillError
 from auglm.numerics.sparse_cholesky import SparsePattern
 from auglm.priors.density import as_rows
 from auglm.sampling.core.columns import COLUMN, Columns
+from auglm.sampling.core.gaps import NO_GAPS
 from auglm.sampling.core.gaussian import Conditional, Core
 from auglm.sampling.core.local_scales import SHRUNK
 from auglm.sampling.core.prior import EFFECTS, KNOWN, Priors
@@ -50,6 +51,8 @@ class Layout:
     """Filled in for the effects whose covariance is known."""
     sigma: int | None
     """The entry of its theta that is a conjugate model's log sigma."""
+    gaps: np.ndarray
+    """Between its thresholds, if it has any."""
 
     @property
     def is_alone(self) -> bool:
@@ -105,7 +108,7 @@ class Layout:
 
     def new_core(self, A: np.ndarray, position: np.ndarray) -> Core:
         work, local = np.empty((2, *self.Lambda.shape[1:])), position[self.local_index]
-        return Core(self.pattern, self.priors, A, np.zeros(self.size), self.priors.gaussian, local, work)
+        return Core(self.pattern, self.priors, A, np.zeros(self.size), self.priors.gaussian, local, work, NO_GAPS)
 
     def new_conditional(self) -> Conditional:
         theta, L = np.zeros(len(self.priors.theta)), np.empty(self._entries)
@@ -199,7 +202,11 @@ def columns_of(
             continue
         apart, stride = (system.levels[e.factor], 1) if in_tiers else (1, e.stride)
         table += [(e.values + a, e.predictor, e.factor, e.first + a * apart, stride) for a in range(e.k)]
-    table += [(c.values + j, c.predictor, 0, c.first + j, 0) for c in coefficients for j in range(c.size)]
+    for c in coefficients:
+        if c.factor is None:
+            table += [(c.values + j, c.predictor, 0, c.first + j, 0) for j in range(c.size)]
+        else:
+            table += [(c.values + side, c.predictor + side, c.factor + side, c.first, 1) for side in range(2)]
     return Columns(system.values, system.codes, np.array(table, COLUMN))
 
 
@@ -254,8 +261,11 @@ def lay_out(system: System, predictors: list[int], factors: Factors, most: float
     Lambda = np.zeros((len(independent) + (len(structures.weights) if structures else 0), k, k))
     for j, e in enumerate(independent):
         Lambda[j, : e.k, : e.k] = 0 if e.precision is None else e.precision
+    gaussian = _joined(coefficients)
+    if system.order:
+        gaussian += system.order.prior_on(np.concatenate(index)[size - len(gaussian) :])
     priors = Priors(
-        gaussian=_joined(coefficients),
+        gaussian=gaussian,
         shrunk=np.concatenate(shrunk),
         effects=np.array([(e.first, system.levels_of(e), e.k, e.theta) for e in independent], EFFECTS),
         structures=structures,
@@ -271,6 +281,7 @@ def lay_out(system: System, predictors: list[int], factors: Factors, most: float
         priors=priors,
         Lambda=Lambda,
         sigma=sigma,
+        gaps=system.order.gaps(np.concatenate(index)) if system.order else NO_GAPS,
     )
 
 

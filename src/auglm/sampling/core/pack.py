@@ -1,25 +1,26 @@
 """From a specification to the samplers' arrays, and from their positions back to named parameters."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 
 from auglm.families.augmentations import Scheme
 from auglm.priors.density import Density, as_rows
+from auglm.sampling.core.pack_thresholds import with_thresholds
 from auglm.sampling.core.shrunk import basis, shrunk_records
 from auglm.sampling.core.system import NO_FACTOR, Coefficients, Effects, System
 from auglm.specification.specification import Predictor, Specification
 from auglm.specification.start import known_offset, starting_coefficients
 from auglm.terms.base import Posterior, Term
-from auglm.terms.gaussian import AnyGaussian, DenseGaussian, GroupedGaussian, PenalisedGaussian
+from auglm.terms.gaussian import AnyGaussian, DenseGaussian, GroupedGaussian, OrderedGaussian, PenalisedGaussian
 
 
 class Place(NamedTuple):
     """Where a term lies in a position. Its b is `origin + T @ position[b]`, or for effects, those entries by level."""
 
     term: Term
-    gaussian: AnyGaussian
+    gaussian: AnyGaussian | OrderedGaussian
     b: slice
     theta: slice
     origin: np.ndarray = np.empty(0)
@@ -51,7 +52,16 @@ class Packed:
 
 def pack(specification: Specification, scheme: Scheme | None) -> Packed:
     """For Gibbs sweeps with `scheme`, or for split HMC without one."""
-    return _Packer(specification, scheme).finish()
+    *rest, last = specification.predictors
+    if not (size := len(last.parameter.thresholds)):
+        return _Packer(specification, scheme).finish()
+    packed, (term,) = _Packer(replace(specification, predictors=tuple(rest)), scheme, size).finish(), last.terms
+    gaussian, slopes = term.gaussian(last.design(specification.rows)), packed.places[0]
+    assert isinstance(gaussian, OrderedGaussian)
+    classes = specification.outcome.y[packed.row_order].astype(np.int64)
+    system, origin, T = with_thresholds(packed.system, gaussian, classes, slopes.origin, slopes.T)
+    places = [*packed.places, Place(term, gaussian, slice(0, slopes.b.stop), slice(0), origin, T)]
+    return Packed(specification, system, places, packed.row_order)
 
 
 def _row_order(codes: np.ndarray) -> np.ndarray | slice:
@@ -80,9 +90,9 @@ def _key(gaussian: AnyGaussian) -> int:
 
 
 class _Packer:
-    """Lays the terms out one after another."""
+    """Lays the terms out one after another, after so many `reserved` entries of the position."""
 
-    def __init__(self, specification: Specification, scheme: Scheme | None) -> None:
+    def __init__(self, specification: Specification, scheme: Scheme | None, reserved: int = 0) -> None:
         self.specification, self.scheme, rows = specification, scheme, specification.rows
         self.conjugate = bool(scheme) and specification.is_conjugate
         self.predictors = specification.predictors[:1] if self.conjugate else specification.predictors
@@ -93,7 +103,7 @@ class _Packer:
         self.values = np.empty((sum(widths.values()), len(rows)))
         self.y = np.array(specification.family.statistics(specification.outcome), float, order="C")
         self.offset = np.empty((len(self.predictors), len(rows)))
-        self.start, self.filled = np.zeros(sum(_size(g) for own in gaussians for g in own)), 0
+        self.start, self.filled = np.zeros(reserved + sum(_size(g) for own in gaussians for g in own)), reserved
         self.codes: list[np.ndarray] = []
         self.levels: list[int] = []
         self.coefficients: list[Coefficients] = []

@@ -11,6 +11,7 @@ from auglm.families.base import Family
 from auglm.families.likelihood import Likelihood
 from auglm.priors.density import Density
 from auglm.sampling.core.local_scales import SHRUNK
+from auglm.sampling.core.order import Order
 from auglm.terms.precision import Precision
 
 NO_FACTOR = -1
@@ -32,6 +33,8 @@ class Coefficients(NamedTuple):
     """The priors of the last few, counted from `first` and `values`."""
     local: int = 0
     """Where the logs of their local scales begin in the position."""
+    factor: int | None = None
+    """Set for thresholds, which a row looks up: one by this factor, and one for the next predictor by the next."""
 
     @property
     def size(self) -> int:
@@ -99,6 +102,13 @@ class System:
     """Whether the model is conjugate with no sigma."""
     total_weight: float | None = None
     """In a conjugate model with weights or known errors, each row has been multiplied by √weight/se."""
+    order: Order | None = None
+    """With thresholds, the predictors are the main one and each row's lower and upper threshold."""
+
+    @property
+    def others(self) -> list[int]:
+        """The predictors of the family's other parameters, such as a dispersion. Thresholds go with the main one."""
+        return [] if self.order else [m for m in range(len(self.offset)) if m not in self.main]
 
     @property
     def conjugate(self) -> bool:

@@ -12,6 +12,7 @@ from auglm.numerics.variates import Rng
 from auglm.priors.density import log_density
 from auglm.sampling.core.block import Block, BlockTuning, Whitened, Workspace
 from auglm.sampling.core.columns import TILE
+from auglm.sampling.core.gaps import expand_jacobian
 from auglm.sampling.core.gaussian import NO_PRECISION, Core, Data, condition, linear_term
 from auglm.sampling.core.trace import Trace
 from auglm.sampling.split_hmc.density import B, Tile, U, log_joint
@@ -31,6 +32,8 @@ class Approximation(NamedTuple):
     kappa: np.ndarray
     h_beyond_rows: np.ndarray
     """The last three give h anew when other blocks move."""
+    gaps: np.ndarray
+    """Those between thresholds, each with the width at which this approximation was made."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,8 +80,9 @@ class HmcBlock(Block):
             curvature = (slope - log_density(density, x + 1e-5)[1]) / 1e-5
             A[pattern.origin[j] + pattern.tier[j]] += curvature
             h[j] = slope + curvature * x
+        gaps = expand_jacobian(layout.gaps, position[layout.b_index], pattern, A, h)
         interpolant = Interpolant(A[None], np.zeros((1, layout.size)), np.empty(0, KNOT))
-        self._follow(found := Approximation(interpolant, expansion.omega, expansion.kappa, h), position)[1]()
+        self._follow(found := Approximation(interpolant, expansion.omega, expansion.kappa, h, gaps), position)[1]()
         return found
 
     def _follow(self, approximation: Approximation, position: np.ndarray) -> tuple[Data, Callable[[], None]]:
@@ -96,7 +100,7 @@ class HmcBlock(Block):
     def _given(self, approximation: Approximation, position: np.ndarray) -> tuple[Data, Core, Interpolant, Callable]:
         """One chain's own arrays, and the call to make whenever the other blocks have moved."""
         interpolant = approximation.interpolant
-        core = self.layout.new_core(np.empty(interpolant.A.shape[1]), position)
+        core = self.layout.new_core(np.empty(interpolant.A.shape[1]), position)._replace(gaps=approximation.gaps)
         if self.layout.is_alone:
             return self.data_given(position)[0], core, interpolant, lambda: None
         interpolant = interpolant._replace(h=interpolant.h.copy())
@@ -114,7 +118,8 @@ class HmcBlock(Block):
     def _directions(self) -> np.ndarray:
         """For each shrunk coefficient, the change in b that raises it by one and leaves the model's others alone."""
         own = [c for c in self.system.coefficients if c.predictor in self.layout.W.table["predictor"]]
-        return block_diag(*(np.linalg.inv(c.basis).T[c.shrunk["column"]] for c in own))
+        inverses = (np.eye(c.size) if c.basis is None else np.linalg.inv(c.basis) for c in own)
+        return block_diag(*(inverse.T[c.shrunk["column"]] for c, inverse in zip(own, inverses, strict=True)))
 
     def open(self, rng: Rng, trace: Trace, tuning: HmcTuning, rate: float) -> Workspace:
         data, core, interpolant, update = self._given(tuning.approximation, trace.position)

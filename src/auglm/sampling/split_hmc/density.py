@@ -9,6 +9,7 @@ from auglm.numerics.cholesky import solve
 from auglm.numerics.jit import entry, inline_sum, kernel
 from auglm.numerics.vectors import add_scaled, dot, set_scaled
 from auglm.sampling.core.columns import TILE, add_transposed, predict
+from auglm.sampling.core.gaps import impose_order, lift_gradient
 from auglm.sampling.core.gaussian import Conditional, Core, Data, unwhiten
 from auglm.sampling.core.local_scales import log_shrinkage
 from auglm.sampling.core.prior import log_prior
@@ -53,12 +54,14 @@ def log_joint(
     """The log-density at the conditional's theta and `point[U]`. Completes the point."""
     u, b, force, n = point[U], point[B], point[FORCE], data.y.shape[1]
     unwhiten(core.pattern, given.L, given.c, u, b)
-    total = given.log_weight[0] + log_prior(core.priors, core.P, given.Lambda, b, force)
+    total = given.log_weight[0] + impose_order(core.gaps, b)
+    total += log_prior(core.priors, core.P, given.Lambda, b, force)
     total += log_shrinkage(core.priors.shrunk, given.theta, core.local, b, force)
     for first in range(0, n, TILE):
         size = min(TILE, n - first)
         total += log_likelihood(likelihood, data, b, first, size, tile)
         add_transposed(data.W, tile.score, first, size, force)
+    lift_gradient(core.gaps, b, force)
     solve(core.pattern, given.L, force)
     add_scaled(1.0, u, force, len(u))
     return total

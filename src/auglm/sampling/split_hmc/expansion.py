@@ -42,7 +42,7 @@ def expand(system: System, positions: np.ndarray) -> Expansion:
 
     At a single position this is Taylor's expansion.
     """
-    M, n = system.offset.shape
+    (M, n), positions = system.offset.shape, system.order.with_mean_gaps(positions) if system.order else positions
     data = Data(system.y, system.offset, columns_of(system, system.effects, system.coefficients))
     eta, score, omega = np.zeros((M, n)), np.zeros((M, n)), np.zeros((M, M, n))
     nudges, tile = _NUDGE * np.array(system.sizes), Tile.for_predictors(M)

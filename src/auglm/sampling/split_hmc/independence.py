@@ -11,6 +11,7 @@ from auglm.families.likelihood import Likelihood
 from auglm.numerics.jit import section
 from auglm.numerics.variates import Rng, normal, uniform
 from auglm.numerics.vectors import dot
+from auglm.sampling.core.gaps import impose_order
 from auglm.sampling.core.gaussian import Conditional, Core, Data, unwhiten
 from auglm.sampling.core.metropolis import acceptance
 from auglm.sampling.core.prior import log_prior
@@ -36,7 +37,8 @@ def fill_queue(
         for j in range(point.shape[1]):
             point[U, j] = normal(rng)
         unwhiten(core.pattern, given.L, given.c, point[U], point[B])
-        queue.densities[k] = given.log_weight[0] + log_prior(core.priors, core.P, given.Lambda, point[B], point[FORCE])
+        queue.densities[k] = given.log_weight[0] + impose_order(core.gaps, point[B])
+        queue.densities[k] += log_prior(core.priors, core.P, given.Lambda, point[B], point[FORCE])
     for first in range(0, data.y.shape[1], _ROWS):
         size = min(_ROWS, data.y.shape[1] - first)
         for k in range(length):

@@ -15,6 +15,7 @@ from auglm.numerics.jit import entry, section
 from auglm.numerics.variates import Rng, normal, uniform
 from auglm.numerics.vectors import add_scaled, dot
 from auglm.sampling.core.columns import predict
+from auglm.sampling.core.gaps import lift_order
 from auglm.sampling.core.gaussian import Conditional, Core, Data, copy_conditional, whiten
 from auglm.sampling.core.metropolis import Proposal, acceptance, accepts, propose
 from auglm.sampling.core.trace import Trace, load, store
@@ -127,6 +128,7 @@ def complete_point(likelihood: Likelihood, data: Data, core: Core, state: HmcSta
     """From its b and theta, find the current conditional and u. Returns `log_joint`."""
     point = state.point
     approximate_conditional(state.interpolant, core, state.current)
+    lift_order(core.gaps, point[B])
     whiten(core.pattern, state.current.L, state.current.c, point[B], point[U])
     return log_joint(likelihood, data, core, state.current, state.tile, point)
 

@@ -56,7 +56,7 @@ def climb(sampler: Sampler, start: np.ndarray) -> Mode:
             space.log_density(np.zeros(block.layout.size))
             space.write(position)
         return Mode(position, (None,) * len(blocks))
-    others = [m for m in range(len(system.offset)) if m not in system.main]
+    others = system.others
     if others and (system.effects or 4 * system.first_theta > system.y.shape[1]):
         # Their joint mode can be a spike, where the main predictor fits every row and the dispersion vanishes.
         blocks = sampler.hmc_blocks([*system.main]) + sampler.hmc_blocks(others)
