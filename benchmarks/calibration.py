@@ -3,7 +3,7 @@
 Parameters are drawn from the prior and data from the model, with NumPy alone. If the sampler is right, the rank of
 each true value among the posterior draws is uniform.
 
-    python benchmarks/calibration.py [--replicates 500] [--dask ADDRESS] [--figure docs/images/calibration.png]
+    python benchmarks/calibration.py [--replicates 500] [--dask ADDRESS] [--figure docs/images/calibration.png] [family ...]
 """
 
 import argparse
@@ -21,6 +21,7 @@ from auglm.families import FAMILIES
 from auglm.families.base import Outcome
 
 ROWS, GROUPS, KEPT, BINS = 48, 8, 99, 10
+CLASSES = ("0", "1", "2", "3")
 OTHERS = {
     "sigma": (Prior("LogNormal", mu=0, sigma=0.5), stats.lognorm(0.5)),
     "phi": (Prior("LogNormal", mu=3, sigma=0.5), stats.lognorm(0.5, scale=np.exp(3))),
@@ -45,7 +46,12 @@ def ranks(name: str, grouped: bool, seed: int) -> dict[str, int]:
         if grouped:
             found |= {"sd(Intercept|g)": sd[0], "sd(x|g)": sd[1], "cor(Intercept,x|g)": cor, "x|g[0]": effects[0, 1]}
         truth |= {prefix + label: value for label, value in found.items()}
-    for other in family.other_parameters(Outcome(np.array([0.2, 0.4]), np.ones(2)), size=1.0):
+    for other in family.other_parameters(Outcome(np.array([0.2, 0.4]), np.ones(2), CLASSES), size=1.0):
+        if other.thresholds:  # they stand in for the intercept
+            priors[other.name], values = Prior("Normal", sigma=1.5), np.sort(rng.normal(0, 1.5, len(other.thresholds)))
+            truth |= {f"{other.name}[{label}]": value for label, value in zip(other.thresholds, values, strict=True)}
+            eta = [eta[0] - truth.pop("Intercept"), *values[:, None]]
+            continue
         priors[other.name], law = OTHERS[other.name]
         truth[other.name] = value = law.rvs(random_state=rng)
         eta.append(np.full(ROWS, other.link.forward(value)))
@@ -80,8 +86,8 @@ def executor_at(dask: str | None) -> Executor:
     return Client(dask).get_executor()
 
 
-def calibrate(executor: Executor, replicates: int) -> dict[tuple[str, bool], pd.DataFrame]:
-    cases = [(name, grouped) for name in FAMILIES for grouped in (False, True)]
+def calibrate(executor: Executor, families: list[str], replicates: int) -> dict[tuple[str, bool], pd.DataFrame]:
+    cases = [(name, grouped) for name in families for grouped in (False, True)]
     tasks = {case: [executor.submit(ranks, *case, seed) for seed in range(replicates)] for case in cases}
     return {case: histogram(task.result() for task in tasks[case]) for case in cases}
 
@@ -105,15 +111,16 @@ def draw(counts: dict[tuple[str, bool], pd.DataFrame], path: Path) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("families", nargs="*", default=list(FAMILIES))
     parser.add_argument("--replicates", type=int, default=500)
     parser.add_argument("--dask", metavar="ADDRESS", help="a Dask scheduler; by default, local processes")
     parser.add_argument("--figure", type=Path)
     options = parser.parse_args()
     with executor_at(options.dask) as executor:
-        counts = calibrate(executor, options.replicates)
+        counts = calibrate(executor, options.families, options.replicates)
     p_values = {case: stats.chisquare(table).pvalue for case, table in counts.items()}
     print("| Family | Least p, no groups | Least p, with groups |\n| --- | ---: | ---: |")
-    for name in FAMILIES:
+    for name in options.families:
         print(f"| {name} | {p_values[name, False].min():.3f} | {p_values[name, True].min():.3f} |")
     pooled = np.concatenate(list(p_values.values()))
     print(f"\n{len(pooled)} tests, least p {pooled.min():.4f}, {np.mean(pooled < 0.05):.1%} below 0.05")

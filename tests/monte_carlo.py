@@ -8,10 +8,13 @@ from auglm.families import FAMILIES
 from auglm.families.base import Outcome
 
 TOLERANCE = 4.5
-FAMILY_LINKS = [(name, link.name) for name, family in FAMILIES.items() for link in family.links]
+FAMILY_LINKS = [(name, link.name) for name, family in FAMILIES.items() for link in family.links if name != "cumulative"]
+"""The number of the cumulative family's parameters depends on the data, so it has these checks in a file of its own."""
 
 
 def other_parameters(name):
+    if name == "cumulative":  # its thresholds cannot have a formula
+        return []
     return FAMILIES[name]().other_parameters(Outcome(np.array([0.2, 0.4]), np.ones(2)), 1.0)
 
 

@@ -85,7 +85,7 @@ FURTHER = {
     "zero_one_inflated_beta": {"phi": 20.0, "coi": 0.4},
 }
 WITH_TRIALS = ("binomial", "beta_binomial", "zero_inflated_binomial")
-FAMILIES = [*LAWS, "categorical"]
+FAMILIES = [*LAWS, "categorical", "cumulative"]
 
 
 def fit_briefly(model, **options):
@@ -105,6 +105,9 @@ def simulated(family, rows=120):
         index=rng.permutation(rows) + 100,
     )
     eta = (0.6 + 0.5 * data.x + 0.3 * (data.f == "b") + np.resize(0.3 * rng.standard_normal(8), rows)).to_numpy()
+    if family == "cumulative":
+        codes = np.digitize(eta + rng.logistic(size=rows), [-0.5, 0.7, 2])
+        return data.assign(y=pd.Categorical.from_codes(codes, ["none", "mild", "bad", "awful"], ordered=True))
     if family == "categorical":
         scores = np.column_stack([0 * eta, eta, -eta]) + rng.gumbel(size=(rows, 3))
         return data.assign(y=np.array(["ant", "bee", "cat"])[scores.argmax(axis=1)])

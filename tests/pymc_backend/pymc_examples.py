@@ -42,6 +42,7 @@ RESPONSES = {
     "zero_one_inflated_beta": "ifelse(count > 2, share, binary)",
     "beta": "share",
     "categorical": "kind",
+    "cumulative": "wins",
 }
 
 

@@ -4,8 +4,8 @@ import numpy as np
 import pandas as pd
 import pymc as pm
 import pytest
-from monte_carlo import other_parameters
-from pymc_examples import EVERY_LINK, example, frame, uncompiled
+from monte_carlo import FAMILY_LINKS, other_parameters
+from pymc_examples import example, frame, uncompiled
 from scipy import special, stats
 
 from auglm import Model, Prior
@@ -85,7 +85,7 @@ def assert_same_posterior(model, scheme=None):
     assert np.ptp(pymc_density(model, packed, positions) - compiled) < 1e-6
 
 
-@pytest.mark.parametrize(("family", "link"), EVERY_LINK)
+@pytest.mark.parametrize(("family", "link"), FAMILY_LINKS)
 def test_every_family_has_the_compiled_density(family, link):
     assert_same_posterior(example(family, link, "x + offset(o) + (1 | g)"))
 

@@ -10,9 +10,10 @@ from matplotlib.ticker import MaxNLocator
 
 from auglm.display.markup import plain
 from auglm.messages import listing
+from auglm.plots.stacked import draw_stacks
 from auglm.plots.style import COLOURS, GREY, INK, bulk, colour, density, density_axis, finish, legend, literal, single
 from auglm.posterior.curves import Curve, Curves, value_text
-from auglm.posterior.predict import Prediction
+from auglm.posterior.predict import Prediction, class_index
 from auglm.specification.specification import Specification
 
 _MOST_POINTS = 5000
@@ -43,10 +44,16 @@ def _quantity(specification: Specification, kind: str) -> str:
 def plot_curve(
     specification: Specification, fitted: Curves, by: str | None, kind: str, prob: float, ax: Axes | None
 ) -> Axes:
-    ax, classes, curves, entries = single(ax), specification.classes, fitted.curves, []
+    ax, curves, entries = single(ax), fitted.curves, []
+    classes = None if class_index(specification, kind) is None else specification.classes
     many = len(curves) > len(COLOURS)
     series = len(curves) * len(classes or [None])
     shift = 0.6 / series if fitted.levels else 0.0
+    # Stacks would hide one another along a number, so several curves there are drawn as lines.
+    if classes and curves[0].cumulative is not None and (fitted.levels or len(curves) == 1):
+        stacks, name = draw_stacks(ax, fitted, classes, specification.outcome), specification.design.response.name
+        legend(ax, stacks, name, loc="center left", bbox_to_anchor=(1, 0.5))
+        return _finish_curves(ax, specification, fitted, by, kind, prob, many=False)
     for j, curve in enumerate(curves):
         for k, name in enumerate(classes or [""]):
             shade = colour(k if classes else 0 if many else j)
@@ -76,6 +83,13 @@ def plot_curve(
             entries.append((Line2D([], [], color=shade, linestyle=dashes, linewidth=2.2), label))
     if 1 < len(entries) <= 12 and not many:
         legend(ax, entries, by, loc="center left", bbox_to_anchor=(1, 0.5))
+    return _finish_curves(ax, specification, fitted, by, kind, prob, many)
+
+
+def _finish_curves(
+    ax: Axes, specification: Specification, fitted: Curves, by: str | None, kind: str, prob: float, many: bool
+) -> Axes:
+    curves = fitted.curves
     if fitted.levels and len(fitted.levels) <= _MOST_BARS:
         crowded = sum(len(str(level)) + 2 for level in fitted.levels) > 70
         ax.set_xticks(range(len(fitted.levels)), list(map(literal, fitted.levels)), rotation=90 * crowded)

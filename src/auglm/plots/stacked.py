@@ -6,14 +6,16 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.patches import Patch
 
+from auglm.families.base import Outcome
 from auglm.plots.style import INK, literal
 from auglm.posterior.curves import Curve, Curves
 
 _MOST_NAMED = 12
 _MOST_INTERVALS = 12
+_MOST_MARKS = 5000
 
 
-def draw_stacks(ax: Axes, fitted: Curves, classes: tuple[str, ...], y: np.ndarray) -> list[tuple[Artist, str]]:
+def draw_stacks(ax: Axes, fitted: Curves, classes: tuple[str, ...], outcome: Outcome) -> list[tuple[Artist, str]]:
     """Areas along a number, with a rug above for each class's rows; bars along a factor. Returns the legend."""
     shades = colormaps["viridis"](np.linspace(0.25, 1, len(classes)))
     width = 0.8 / len(fitted.curves)
@@ -23,9 +25,9 @@ def draw_stacks(ax: Axes, fitted: Curves, classes: tuple[str, ...], y: np.ndarra
             _bars(ax, curve, x, 0.92 * width, shades, curve.label if len(fitted.curves) > 1 else "")
         else:
             _areas(ax, x := curve.x, curve, shades)
-            heights = 1.02 + 0.12 * y / (len(classes) - 1)
-            rows = slice(None, None, -(-len(y) // 5000))
-            ax.scatter(fitted.positions[rows], heights[rows], 16, shades[y[rows].astype(int)], marker="|")
+            rows = np.flatnonzero(outcome.counts)[:: -(-len(outcome.y) // _MOST_MARKS)]
+            y = outcome.y[rows].astype(int)
+            ax.scatter(fitted.positions[rows], 1.02 + 0.12 * y / (len(classes) - 1), 16, shades[y], marker="|")
         ax.plot(x[curve.prior_decides], np.full(curve.prior_decides.sum(), 0.5), "x", color=INK)
     ax.set_ylim(0, 1.16 if len(fitted.curves) > 1 or not fitted.levels else 1)
     ax.set_yticks(np.linspace(0, 1, 6))
