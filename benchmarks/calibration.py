@@ -3,7 +3,7 @@
 Parameters are drawn from the prior and data from the model, with NumPy alone. If the sampler is right, the rank of
 each true value among the posterior draws is uniform.
 
-    python benchmarks/calibration.py [--replicates 500] [--dask ADDRESS] [--figure docs/images/calibration.png] [family ...]
+    python benchmarks/calibration.py [--replicates 500] [--dask ADDRESS] [--figure PATH] [family ...]
 """
 
 import argparse

@@ -101,10 +101,14 @@ class Guess:
 
     def __init__(self, places: list[Place], positions: np.ndarray, size: float) -> None:
         first, *groups = places
-        assert isinstance(first.gaussian, DenseGaussian | OrderedGaussian)
+        dense = first.gaussian
+        if isinstance(dense, OrderedGaussian):  # like coefficients with no rows, since only their values are guessed
+            k = len(dense.counts)
+            dense = DenseGaussian(dense.name, np.empty((0, k)), np.eye(k), np.zeros(k), dense.normal)
+        assert isinstance(dense, DenseGaussian)
         self.places = [first, *sorted(groups, key=lambda place: place.read(positions)[0].shape[1])]
         """Each group term comes after any that it is nested in."""
-        self.dense, self.coefficients = first.gaussian, first.read(positions)[0].mean(axis=0)
+        self.dense, self.coefficients = dense, first.read(positions)[0].mean(axis=0)
         self.prior_root = _prior_root(self.dense)
         self.root = (
             np.linalg.qr(np.vstack([self.dense.X / size, self.prior_root]), mode="r")

@@ -99,10 +99,6 @@ class OrderedGaussian(NamedTuple):
         """The threshold that divides the rows most evenly, and so is known best."""
         return int(np.abs(np.cumsum(self.counts)[:-1] - self.counts.sum() / 2).argmin())
 
-    @property
-    def conditioning(self) -> np.ndarray:
-        return np.eye(len(self.counts))
-
 
 type AnyGaussian = DenseGaussian | GroupedGaussian | PenalisedGaussian
 
