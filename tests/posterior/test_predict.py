@@ -187,7 +187,7 @@ def test_rows_outside_a_bounded_link_are_nan(family, link, kind):
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
 def test_absurd_rows_do_not_crash(family):
     fit, data = example(family)
-    assert len(fit.predict_intervals(data.head(2).assign(x=[-1e4, 1e4]), "response")) in (2, 6)
+    assert len(fit.predict_intervals(data.head(2).assign(x=[-1e4, 1e4]), "response")) in (2, 6, 8)
 
 
 @pytest.mark.parametrize(

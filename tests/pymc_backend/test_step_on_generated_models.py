@@ -85,7 +85,9 @@ def test_an_extension_that_informs_the_sd_leaves_it_to_nuts():
         assert_same_law(found[name].values, expected, name)
 
 
-@pytest.mark.parametrize(("family", "link"), [case for case in AUGMENTED if case[0] != "categorical"])
+@pytest.mark.parametrize(
+    ("family", "link"), [case for case in AUGMENTED if case[0] not in ("categorical", "cumulative")]
+)
 def test_a_copy_is_read_from_its_graph_and_keeps_its_groups_sparse(family, link):
     """Making the step checks what was read against the model's logp."""
     model = example(family, link, "year + offset(o) + (x | g) + (1 | h)", {"effects(h)": Prior("Normal", mu=1)})

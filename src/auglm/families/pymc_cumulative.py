@@ -39,7 +39,7 @@ class CumulativeRV(SymbolicRandomVariable):
         inputs = [normalize_rng_param(rng), normalize_size_param(size), pt.as_tensor(eta), pt.as_tensor(thresholds)]
         rng, size, eta, thresholds = inputs
         next_rng, u = pt.random.uniform(pt.zeros_like(eta), 1, size=size, rng=rng, return_next_rng=True)
-        y = (pt.log(u)[..., None] > cls.log_tail(thresholds - eta[..., None], False)).sum(axis=-1)
+        y = (pt.log(u)[..., None] > cls.log_tail(thresholds - eta[..., None], pt.constant(0))).sum(axis=-1)
         return cls(inputs=inputs, outputs=[next_rng, y])(*inputs)
 
 
@@ -79,7 +79,8 @@ def _log_density(log_tail: LogTail, value: Any, eta: Any, thresholds: Any) -> An
     lower, upper = padded[k] - eta, padded[k + 1] - eta
     above = pt.eq(k, last) | ((k > 0) & (lower > 0))
     larger, smaller = (log_tail(pt.switch(above, a, b), above) for a, b in ((lower, upper), (upper, lower)))
-    log_p = larger + ((k > 0) & (k < last)) * pt.log(-pt.expm1(smaller - larger))
+    is_inner = (k > 0) & (k < last)
+    log_p = larger + is_inner * pt.log(-pt.expm1(pt.switch(is_inner, smaller - larger, -1.0)))
     return pt.switch(pt.eq(k, value), log_p, -math.inf)
 
 
