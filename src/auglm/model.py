@@ -81,6 +81,10 @@ class Model:
         """With its default priors checked against the data. That may compile the family, so it waits until needed."""
         return self._resolved or self._resolve(Search.without_latents(self._as_written))
 
+    @_specification.setter
+    def _specification(self, resolved: Specification) -> None:
+        self._as_written = self._resolved = resolved
+
     def _resolve(self, search: Search) -> Specification:
         if self._resolved is None:
             self._resolved = with_widened_defaults(search)
@@ -294,8 +298,7 @@ def load(path: str | PathLike[str]) -> Fit[Model]:
 
     model = object.__new__(Model)
     with single_threaded_blas():
-        specification, run, idata = storage.load(path)
-    model._as_written = model._resolved = specification
+        model._specification, run, idata = storage.load(path)
     fit = Fit(model, run)
     fit.idata = idata
     return fit

@@ -46,7 +46,7 @@ def encode(value: Any, arrays: dict[str, np.ndarray]) -> Any:
     raise TypeError(f"A {type(value).__name__} cannot be saved.")
 
 
-def decode(encoded: Any, arrays: Mapping[str, Any]) -> Any:
+def decode(encoded: Any, arrays: Mapping[Any, Any]) -> Any:
     """A sparse matrix comes back as a CSR array."""
     if isinstance(encoded, list):
         return [decode(part, arrays) for part in encoded]

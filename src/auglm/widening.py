@@ -125,9 +125,8 @@ def _laplace(search: Search, flat: bool) -> tuple[np.ndarray, np.ndarray, float]
 
 def _without_separated_rows(expansion: Expansion, sizes: tuple[float, ...]) -> Expansion:
     """Under separation some rows keep a trace of curvature, only because the prior is not quite flat."""
-    for m, size in enumerate(sizes):
-        information = np.abs(expansion.omega[m, m]) * size**2
-        order = information.argsort()
-        rows = order[information[order].cumsum() < _TRACE]
-        expansion.omega[m, :, rows] = expansion.omega[:, m, rows] = 0
-    return expansion
+    scale = np.outer(sizes, sizes)
+    values, vectors = np.linalg.eigh(expansion.omega.T * scale)  # a row may tell some classes apart, and not others
+    order = np.abs(values).argsort(axis=None)
+    values.flat[order[np.abs(values.flat[order]).cumsum() < _TRACE]] = 0
+    return expansion._replace(omega=np.ascontiguousarray((vectors * values[:, None] @ vectors.mT / scale).T))

@@ -116,6 +116,16 @@ def test_separation_keeps_its_prior_even_beside_a_conflict():
     assert draws.x.mean() < -0.6 and 0 < draws["rare[True]"].mean() < 5
 
 
+def test_a_reference_class_that_is_separated_keeps_the_priors_of_all():
+    rng = np.random.default_rng(0)
+    x, w = rng.standard_normal((2, 150))
+    data = pd.DataFrame({"x": x, "w": w, "y": (x + w > 0) * rng.integers(1, 3, 150)})
+    with pytest.warns(IdentificationWarning):
+        model = Model("y ~ x + w", data, "categorical")
+    assert model.prior_predictive(2000, random_seed=0).prior["1_coefficients"].std() < 3
+    assert model.fit(random_seed=0).draws().mean().abs().max() < 10
+
+
 @pytest.mark.filterwarnings("ignore::auglm.IdentificationWarning")
 @pytest.mark.parametrize("right", ["f + x", "C(f, levels=['rare', 'a', 'b']) + x", "f * x", "rare + b", "dose + x"])
 def test_a_rare_level_has_no_wider_a_prior_than_a_common_one(right):

@@ -154,7 +154,9 @@ class FixedEffects(Term):
         default = "default, where the named coefficients are zero" if is_tied.any() else "default"
         if len(slopes) < len(free):
             at_means, remark = self.span.means[free], default + ", without the offset" * bool(self.fitted.offset.any())
-            subject = self._symbols([0]) if len(columns) == 1 else [f"the {self.prefix}predictor at the columns' means"]
+            subject: Formula = (
+                self._symbols([0]) if len(columns) == 1 else [f"the {self.prefix}predictor at the columns' means"]
+            )
             lines.append(Line(subject, "~", [normal(at_means @ means, np.linalg.norm(at_means @ factor))], remark))
         directions, alike = factor[slopes] / sds[slopes, None], defaultdict(list)
         for k, partners in zip(slopes, (np.abs(directions @ directions.T) > 0.005).sum(axis=1) - 1, strict=True):

@@ -128,7 +128,7 @@ def resolve_group(
             raise ValueError(f"{key!r} fixes the effects' covariance, so {term.name} takes no sd or cor prior as well.")
         return GroupPrior(_units(term.Z, size), known=known.select(key, k, np.arange(k)))
 
-    named = frozenset([*(int(j) for columns, _ in named_sds for j in columns), *["cor"] * bool(correlation)])
+    named = frozenset[int | str]([*(int(j) for columns, _ in named_sds for j in columns), *["cor"] * bool(correlation)])
     basis, units, eta = _default_scales(term, np.array([j in named for j in range(k)]), size)
     sds = [exponential(unit) for unit in units]
     for columns, prior in named_sds:
