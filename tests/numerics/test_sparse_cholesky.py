@@ -46,6 +46,11 @@ def test_draws_have_the_conditioned_covariance(n, dense, intrinsic, seed):
 
     N = null_space([zeros, *(np.isin(np.arange(size), members) for members in sums)])
     np.testing.assert_allclose(root.T @ root, N @ np.linalg.inv(N.T @ Q @ N) @ N.T, rtol=1e-6, atol=1e-8)
+    corner = np.zeros((dense, dense))
+    corner[np.triu_indices(dense)] = L[len(L) - dense * (dense + 1) // 2 :]
+    np.fill_diagonal(corner, 1 / corner.diagonal())
+    corner = pattern.corrected_corner(L, corner)
+    np.testing.assert_allclose(np.linalg.inv(corner.T @ corner), (root.T @ root)[n:, n:], atol=1e-8)
     expected = np.linalg.slogdet(N.T @ Q @ N)[1] + sum(np.log(len(members)) for members in sums)
     assert 2 * log_det == pytest.approx(expected, abs=1e-7)
     whiten(pattern, L, zeros, b := N @ rng.normal(size=N.shape[1]), u := np.empty(size))

@@ -239,6 +239,12 @@ def build_design(
         *(node for node in factors if not isinstance(node, Name)),
         *[left] * (outcome is left),
     ]
+    valued += [
+        bar.relation.variable
+        for side in sides.values()
+        for bar in side.bars
+        if bar.relation and bar.relation.is_in_time
+    ]
     numeric = {name for node in valued for name in numeric_names(node)}
     ordered = [name for name in table.keys if name in used]  # the data's order, on which `.` depends
     rows = table.complete_rows(ordered)

@@ -25,6 +25,11 @@ class Relation(NamedTuple):
     matrix: str | None
     """Its name among the model's matrices."""
 
+    @property
+    def is_in_time(self) -> bool:
+        """Whether the variable's values relate the levels, and no matrix does."""
+        return self.matrix is None
+
 
 def read_relation(factor: tuple[Node, ...]) -> tuple[tuple[Node, ...], Relation | None]:
     """The variables whose combinations are the levels, and how these are related, if they are."""

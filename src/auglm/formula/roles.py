@@ -68,6 +68,12 @@ def needs_seen_values(design: Design, name: str) -> bool:
     return any(design._memory.factors[node].levels != ("False", "True") for node in _factors_of(design, name))
 
 
+def related_columns(design: Design) -> dict[Call, tuple[str, ...]]:
+    """The columns that give the levels of each call such as `ar1(t, by=id)`."""
+    bars = [bar for formula in design._formulas.values() for bar in formula.right.bars]
+    return {bar.relation.call: design._names(bar.factor) for bar in bars if bar.relation}
+
+
 def factor_values(design: Design, name: str) -> list[Any]:
     """The column's values in the order of the first factor that is made of it, the reference first; or none."""
     if (node := next(filter(_is_relabelled, _factors_of(design, name)), None)) is None:

@@ -111,5 +111,5 @@ def inverse_diagonal(L: sparse.csc_array, elimination: Elimination) -> np.ndarra
         covariance[0, 0] = variances[j] = column[0] ** -2 + covariance[0, 1:] @ slopes
         for child in children[j]:
             shared = own.searchsorted(rows[start[child] + 1 : start[child + 1]])
-            waiting.append((child, covariance[shared][:, shared]))
+            waiting.append((child, covariance if len(shared) == len(own) else covariance[shared][:, shared]))
     return variances

@@ -80,6 +80,18 @@ class SparsePattern(NamedTuple):
         keys = n * np.arange(n).repeat(np.diff(self.start)) + column[self.rows[head:]]
         return head + keys.searchsorted(n * np.minimum(column[j], column[k]) + np.maximum(column[j], column[k]))
 
+    def corrected_corner(self, L: np.ndarray, corner: np.ndarray) -> np.ndarray:
+        """From the last unknowns' corner of Lᵀ, an upper triangular root of their precision given the sums."""
+        n, sums = len(self.order), len(self.first_member) - 1
+        if not (sums and corner.size and np.isfinite(L).all()):
+            return corner
+        spread = np.pad(np.linalg.inv(corner).T, [(n - len(corner), 0), (0, 0)])
+        for s, (*v, gamma) in enumerate(L[2 * n : self.start[0]].reshape(-1, n + 1)):
+            spread += gamma * np.outer(v, v @ spread)
+            if s < sums:
+                spread[self.members[self.first_member[s]]] = 0
+        return np.linalg.qr(np.linalg.inv(np.linalg.qr(spread, mode="r")).T, mode="r")
+
 
 def _updates(elimination: Elimination) -> tuple[np.ndarray, np.ndarray]:
     """Adjacent columns with the same rows, a supernode, change each later column at once (Ng and Peyton, 1993)."""

@@ -7,8 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from auglm.formula import FormulaArrays, Rows
-from auglm.formula.roles import needs_seen_values
+from auglm.formula import FormulaArrays, GroupArrays, Rows
+from auglm.formula.roles import needs_seen_values, related_columns
+from auglm.formula.tree import Call
 from auglm.messages import unknown
 from auglm.posterior.averages import check_settings, predictor_columns
 from auglm.posterior.estimability import warn_of_prior
@@ -111,6 +112,9 @@ def fitted_curves(
 
     levels, positions = _levels(frame[x])
     weights, only_seen = specification.outcome.counts, needs_seen_values(specification.design, x)
+    related = related_columns(specification.design)
+    given = {call for call, columns in related.items() if {x, by, *(at or {})}.issuperset(columns)}
+    only_seen |= any(x in related[call] for call in given)
     values, belongs = _split(frame[by], weights) if by else ([None], np.zeros(len(frame)))
     curves = []
     for j in range(0, len(values), -(-len(values) // _MOST_CURVES)):
@@ -126,7 +130,7 @@ def fitted_curves(
             | {x: [levels[int(i)] for i in places] if levels else places}
             | ({by: values[j]} if by else {})
         )
-        grid = _without_unseen(specification, specification.design.new_rows(pd.DataFrame(settings)))
+        grid = _without_unseen(specification, specification.design.new_rows(pd.DataFrame(settings)), given)
         trials = np.full(len(grid), np.round(np.median(specification.outcome.trials[weights > 0])))
         prediction = Prediction(specification, posterior, Target(grid, trials), kind, rng)
         estimates = prediction.described(prob)[..., 2:] / (trials[0] if kind == "response" else 1)
@@ -145,10 +149,15 @@ def _cumulative(prediction: Prediction, prob: float) -> np.ndarray:
     return np.moveaxis(np.concatenate(chunks, axis=1), 0, -1)
 
 
-def _without_unseen(specification: Specification, rows: Rows) -> Rows:
+def _without_unseen(specification: Specification, rows: Rows, given: set[Call]) -> Rows:
+    """A term whose levels are related stays if it is among the calls `given`, since it can predict a new level."""
+
+    def stays(new: GroupArrays, old: GroupArrays) -> bool:
+        return new.related.relation.call in given if new.related else len(new.levels) == len(old.levels)
+
     def known(new: FormulaArrays, old: FormulaArrays) -> FormulaArrays:
         pairs = zip(new.groups, old.groups, strict=True)
-        return replace(new, groups=tuple(a for a, b in pairs if len(a.levels) == len(b.levels)))
+        return replace(new, groups=tuple(a for a, b in pairs if stays(a, b)))
 
     others = {name: known(design, specification.rows.others[name]) for name, design in rows.others.items()}
     return replace(rows, mean=known(rows.mean, specification.rows.mean), others=others)

@@ -9,6 +9,7 @@ from auglm.sampling.core.pack import Packed, Place
 from auglm.sampling.jumps import Mode
 from auglm.sampling.sampler import Sampler
 from auglm.terms.base import Posterior, Variable
+from auglm.terms.gaussian import GroupedGaussian
 
 _PRECISION = 1e-6
 
@@ -59,7 +60,12 @@ def _log_like(x: np.ndarray, aim: np.ndarray) -> np.ndarray:
 
 def _aim_effects(place: Place, variable: Variable, aim: np.ndarray, position: np.ndarray) -> None:
     """Every level's effects are the same linear function of its own entries, which a probe of the first reveals."""
-    b = place.read(position)[0]
+    b, theta = place.read(position)
+    if isinstance(place.gaussian, GroupedGaussian) and place.gaussian.structure:  # each effect is one entry of b
+        entries = place.term.report(np.arange(len(b))[:, None], theta)[variable.name]
+        b[entries.ravel()] = aim
+        position[place.b] = np.linalg.solve(place.T, b[:, 0]) if len(place.T) else b[:, 0]
+        return
 
     def by_level() -> np.ndarray:
         return np.array(_reported(place, position)[variable.name]).reshape(len(b), -1)

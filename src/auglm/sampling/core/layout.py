@@ -124,7 +124,7 @@ class Layout:
         root = np.zeros((p, p))
         root[np.tri(p, dtype=bool).T] = given.L[len(given.L) - p * (p + 1) // 2 :]
         root.flat[:: p + 1] = 1 / root.diagonal()
-        return root
+        return self.pattern.corrected_corner(given.L, root) if isinstance(self.pattern, SparsePattern) else root
 
 
 def _holders(system: System, inner: int, outer: int) -> np.ndarray | None:

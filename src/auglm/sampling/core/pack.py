@@ -7,6 +7,7 @@ import numpy as np
 
 from auglm.families.augmentations import Scheme
 from auglm.priors.density import Density, as_rows
+from auglm.sampling.core.eigenvectors import diagonalised, has_dense_structure
 from auglm.sampling.core.pack_thresholds import with_thresholds
 from auglm.sampling.core.shrunk import basis, shrunk_records
 from auglm.sampling.core.system import NO_FACTOR, Coefficients, Effects, System
@@ -17,7 +18,7 @@ from auglm.terms.gaussian import AnyGaussian, DenseGaussian, GroupedGaussian, Or
 
 
 class Place(NamedTuple):
-    """Where a term lies in a position. Its b is `origin + T @ position[b]`, or for effects, those entries by level."""
+    """Where a term lies in a position. Its b is `origin + T @ position[b]`; effects mostly need neither."""
 
     term: Term
     gaussian: AnyGaussian | OrderedGaussian
@@ -27,9 +28,10 @@ class Place(NamedTuple):
     T: np.ndarray = np.empty((0, 0))
 
     def read(self, positions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The term's b and theta, from positions on the last axis. Effects are views."""
+        """The term's b and theta, from positions on the last axis. Effects with no T are views."""
         b, theta = positions[..., self.b], positions[..., self.theta]
         if isinstance(self.gaussian, GroupedGaussian | PenalisedGaussian):
+            b = b @ self.T.T if len(self.T) else b
             return b.reshape(*b.shape[:-1], self.gaussian.levels, sum(self.gaussian.blocks)), theta
         return self.origin + b @ self.T.T, theta
 
@@ -240,4 +242,7 @@ class _Packer:
             has_known_noise=self.conjugate and not noise,
             total_weight=total_weight,
         )
+        if has_dense_structure(system):
+            system, T = diagonalised(system)
+            self.places = [p._replace(T=T) if isinstance(p.gaussian, GroupedGaussian) else p for p in self.places]
         return Packed(self.specification, system, self.places, order)
