@@ -22,6 +22,7 @@ from auglm.posterior.predict import Prediction, intervals, new_target, read_rows
 from auglm.posterior.predictors import LinearPredictors
 from auglm.posterior.ratios import ratios
 from auglm.posterior.summary import summarise, weigh_claims
+from auglm.posterior.survival import survival, survival_prediction
 from auglm.posterior.tables import Table
 from auglm.settings import Seed, seed_sequence
 from auglm.specification.run import Run
@@ -245,6 +246,19 @@ class Fit[M: Specified]:
         """All differences between the `means`, each level less an earlier one."""
         return self._averages(random_seed, data, by, weights, kind, groups).pairs(factor, prob)
 
+    def survival(
+        self,
+        times: Any,
+        data: Any = None,
+        *,
+        groups: GroupChoice = "known",
+        prob: float = 0.95,
+        random_seed: Seed = None,
+    ) -> pd.DataFrame:
+        """P(y > time) for each row and each of `times`. It is the population's, so delayed entry plays no part."""
+        rng = generator(random_seed)
+        return survival(survival_prediction(self._specification, self._run.posterior, data, groups, rng), times, prob)
+
     def marginal_effects(
         self,
         columns: Columns = None,
@@ -383,6 +397,25 @@ class Fit[M: Specified]:
         rng = generator(random_seed)
         curves = fitted_curves(self._specification, self._run.posterior, x, by, at, kind, prob, rng)
         return plot_curve(self._specification, curves, by, kind, prob, ax)
+
+    def plot_survival(
+        self,
+        data: Any = None,
+        by: str | None = None,
+        *,
+        groups: GroupChoice = "known",
+        prob: float = 0.95,
+        random_seed: Seed = 0,
+        ax: "Axes | None" = None,
+    ) -> "Axes":
+        """Survival curves with their bands, over the Kaplan-Meier estimate.
+
+        There is one for each row of `data`. Without it, the training rows are averaged, for each value of `by`.
+        """
+        from auglm.plots.survival import plot_survival
+
+        rng = generator(random_seed)
+        return plot_survival(self._specification, self._run.posterior, data, by, groups, prob, rng, ax)
 
     def plot_predictive(
         self,

@@ -37,16 +37,39 @@ LAWS = {
     "sigma": stats.lognorm(0.4),
     "phi": stats.lognorm(0.4),
     "shape": stats.lognorm(0.4),
+    "nu": stats.lognorm(0.4),
 }
 
 
-def worst_distance(name, link, use_gibbs, priors=PRIORS, scheme=None, tune=600):
+def as_drawn(outcome, y):
+    return replace(outcome, y=y)
+
+
+def censored(outcome, y):
+    """Below 0, above 1.5, and to the interval from 0.5 to 1."""
+    codes = np.select([y < 0, y > 1.5, (y > 0.5) & (y < 1)], [-1, 1, 2], 0)
+    additions = replace(outcome.additions, censoring=codes, upper=np.ones(ROWS))
+    return replace(outcome, y=np.where(codes == 2, 0.5, y.clip(0, 1.5)), additions=additions)
+
+
+def tabulated(outcome, y):
+    """The two halves of the rows are alike: one counts the successes in two trials, and the other the failures."""
+    return outcome.with_weights(np.append(y[: ROWS // 2], 2 - y[: ROWS // 2]))
+
+
+def worst_distance(name, link, use_gibbs, priors=PRIORS, scheme=None, tune=600, additions="", record=as_drawn):
     """The sampler runs with these `priors` and this `scheme`, and is judged against the right ones."""
     left, frame = simulated(name, link, n=ROWS, groups=3, seed=3)
     frame = frame.assign(h=np.arange(ROWS) % 2, n=2 if name == "binomial" else 1)
     frame["y"] = np.arange(ROWS) % (2 if name == "bernoulli" else 3) + (name == "gamma")
     priors = priors | {parameter.name: Prior("LogNormal", sigma=0.4) for parameter in other_parameters(name)}
-    specification = Model(f"{left} ~ x + (w | g) + (1 | h)", frame, name, link, priors)._specification
+    if record is tabulated:
+        frame, left = frame.iloc[[*range(ROWS // 2)] * 2].assign(y=np.repeat([1, 0], ROWS // 2), k=1), "y"
+    frame = frame.assign(s=np.linspace(0.5, 1.5, ROWS), c=np.resize([-1, 0, 1], ROWS))
+    if additions == "| se(s)":
+        del priors["sigma"]
+    trials = np.full(ROWS, 2 if name == "binomial" else 1)
+    specification = Model(f"{left} {additions} ~ x + (w | g) + (1 | h)", frame, name, link, priors)._specification
     family, outcome = specification.family, specification.outcome
     packed = pack(specification, scheme or family.scheme if use_gibbs else None)
     modes = find_modes(sampler := Sampler(packed.system))
@@ -57,9 +80,11 @@ def worst_distance(name, link, use_gibbs, priors=PRIORS, scheme=None, tune=600):
     rng, positions = np.random.default_rng(1), np.empty((1, STEPS, len(chain.position)))
     for step in range(STEPS):
         now = LinearPredictors(specification, packed.unpack(chain.position[None, None]), specification.rows)
-        y = family.simulate(rng, now.at(slice(None)), outcome.trials)[0].astype(float)
-        new = replace(outcome, y=np.maximum(y, 1e-300) if name == "gamma" else y)
+        y = family.simulate(rng, now.at(slice(None)), trials)[0].astype(float)
+        new = record(outcome, np.maximum(y, 1e-300) if name == "gamma" else y)
         packed.system.y[:] = family.statistics(new)[:, packed.row_order]
+        if packed.system.has_known_noise:
+            packed.system.y[0] /= outcome.additions.se[packed.row_order]
         sampler.advance(chain, tuning, positions[0, step : step + 1], np.zeros(1, bool))
 
     posterior, uniforms = packed.unpack(positions), []
@@ -90,6 +115,21 @@ def worst_distance(name, link, use_gibbs, priors=PRIORS, scheme=None, tune=600):
 )
 def test_a_transition_preserves_the_joint_distribution(name, link, use_gibbs):
     assert worst_distance(name, link, use_gibbs) < TOLERANCE
+
+
+@pytest.mark.parametrize(
+    ("name", "link", "additions", "record"),
+    [
+        ("student_t", None, "", as_drawn),
+        ("student_t", None, "| se(s)", as_drawn),
+        ("gaussian", None, "| cens(c)", censored),
+        ("gaussian", None, "| se(s)", as_drawn),
+        ("gaussian", None, "| se(s, sigma=TRUE)", as_drawn),
+        ("binomial", "probit", "| weights(k)", tabulated),
+    ],
+)
+def test_so_do_the_schemes_for_outliers_censoring_known_errors_and_weights(name, link, additions, record):
+    assert worst_distance(name, link, True, additions=additions, record=record) < TOLERANCE
 
 
 @pytest.mark.parametrize(("name", "use_gibbs"), [("gaussian", True), ("binomial", True), ("binomial", False)])

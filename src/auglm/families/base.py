@@ -139,8 +139,6 @@ class Family:
     highest: ClassVar[float] = np.inf
     """The ends of the response's range."""
     has_extra_zeros: ClassVar[bool] = False
-    has_heavy_tails: ClassVar[bool] = False
-    """Whether the mean may fit some rows and give the others up, so that the posterior can have several modes."""
     takes_errors: ClassVar[bool] = False
     """Whether its second parameter is the response's scale, which `se()` can give."""
     without_ranges: ClassVar[str | None] = None
@@ -295,6 +293,10 @@ class Family:
     def over_rows(self, statistics: int, constant: tuple[bool, ...]) -> Likelihood:
         """`likelihood` before it is compiled."""
         return likelihood_of_rows(self.row, self.link.compiled, statistics, constant)
+
+    def given_outliers(self, sd: float) -> tuple[float, ...] | None:
+        """If its tails are heavy, the other predictors that suit rows with this sd among many far outliers."""
+        return None
 
     def edge_curvature(self, statistics: np.ndarray, eta: np.ndarray) -> np.ndarray | None:
         """Fisher's information, if the posterior can press against a bound that the log-likelihood's own curvature

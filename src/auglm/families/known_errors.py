@@ -108,6 +108,10 @@ class KnownErrors(Wrapper):
         sigma, *others = self.plain.other_parameters(outcome, size)
         return [sigma._replace(has_limit=True)] * self.keeps_sigma + others
 
+    def given_outliers(self, sd: float) -> tuple[float, ...] | None:
+        others = self.plain.given_outliers(sd)
+        return others and others[not self.keeps_sigma :]
+
     def statistics(self, outcome: Outcome) -> np.ndarray:
         return np.vstack([self.plain.statistics(outcome), np.log(outcome.additions.se)])
 

@@ -22,7 +22,6 @@ class StudentT(Gaussian):
     name = "student_t"
     schemes = {"identity": Scheme("scale mixture", partial(scale_mixture, log_sigma), "lambda")}
     law = "StudentT(nu, mu, sigma)"
-    has_heavy_tails = True
     cut = None
 
     @staticmethod
@@ -41,6 +40,9 @@ class StudentT(Gaussian):
     def other_parameters(self, outcome: Outcome, size: float) -> list[Parameter]:
         nu = Parameter("nu", Log(), np.log(7), 1.5, Prior("Gamma", alpha=2, beta=0.1), has_limit=True)
         return [*super().other_parameters(outcome, size), nu]
+
+    def given_outliers(self, sd: float) -> tuple[float, ...]:
+        return np.log(sd), 0.0
 
     def pymc_law(self, eta: Sequence[Tensor], trials: np.ndarray) -> PymcLaw:
         return "StudentT", super().pymc_law(eta, trials)[1] | {"nu": np.exp(eta[2])}

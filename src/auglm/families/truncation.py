@@ -42,7 +42,7 @@ class Truncated(Wrapper):
         self.is_compiled = bool(plain.cut or (plain.at_zero and not self.has_ends[1])) and not plain.only_for_nuts
 
     def _ends(self, eta: Predictors) -> tuple[np.ndarray, np.ndarray]:
-        return half_open(require_known(eta[-2], "trunc"), eta[-1], self.discrete)
+        return half_open(require_known(eta[-2], "trunc"), require_known(eta[-1], "trunc"), self.discrete)
 
     @property
     def law(self) -> str:

@@ -1,9 +1,10 @@
 """Finding the posterior's modes, and weighing them. Chains that start together could not reveal a second one.
 
-Three kinds arise. A group sd can be small with a slope explaining the groups' differences, or large with the slope left
+Four kinds arise. A group sd can be small with a slope explaining the groups' differences, or large with the slope left
 to the differences within them, so each sd is scanned over its whole range. When the noise has a formula, the mean
 can fit some rows closely and call the rest noisy, so Newton's method starts from each such choice. And a narrow
 shrinkage prior can hold a coefficient that the data would free, so coefficients are switched from one to the other.
+Last, a heavy-tailed response can follow either of two clusters of rows, which `outliers.py` looks for.
 """
 
 from collections.abc import Iterator
@@ -18,6 +19,7 @@ from auglm.sampling.split_hmc.expansion import expand
 from auglm.sampling.tuning import thresholds
 from auglm.sampling.tuning.local_scales import Evidence, climb_local_scales, evidence
 from auglm.sampling.tuning.newton import climb, climb_block
+from auglm.sampling.tuning.outliers import trimmed_starts
 
 _GRID = np.arange(-thresholds.SCAN_REACH, thresholds.SCAN_REACH + 1e-9, thresholds.SCAN_STEP)
 _PATH = np.linspace(0, 1, 12)
@@ -32,6 +34,11 @@ def find_modes(sampler: Sampler) -> list[Mode]:
         best, others = _scan(sampler, mode)
         mode, rivals = climb(sampler, best), rivals + others
     mode, *switched = _switched(sampler, mode)
+    if trimmed := [*trimmed_starts(sampler.system, mode.position)]:
+        # Between two like clusters, Newton's method can stop on the saddle, so the heaviest goes first.
+        weighed = [_weigh(sampler, _ascend(sampler, start, rounds=1)) for start in (mode.position, *trimmed)]
+        mode, *lighter = sorted(weighed, key=lambda one: -one.log_mass)
+        mode, switched = mode._replace(log_mass=0.0, sds=None), switched + lighter
     found = [mode]
     for start in (*(one.position for one in switched), *rivals, *_tilted(sampler, mode.position)):
         rival = _ascend(sampler, start, rounds=1)

@@ -41,6 +41,12 @@ SAME_MODE = 1.0
 """Chains whose means lie within this many sds of another mode's have left their own."""
 MOST_TILTS, TILT = 24, 4.0
 """How many rows of a dispersion's formula are each tried with far less noise than the rest, and by how much."""
+TRIMMED_SHARE, TRIMMED_QUANTILE = 0.4, 0.524
+"""A heavy-tailed fit has mass only if it suits about half of the rows. This share of a normal is within so many sds."""
+TRIMMED_FITS, TRIMMED_ROWS, MOST_TRIMMED_COLUMNS, MOST_TRIMMED_STARTS = 40, 400, 50, 4
+"""With more columns, random rows would hardly ever all come from one cluster."""
+RIVAL_SCALE = 2.5
+"""A fit that is this many times looser than the first is no rival, and two within this many sds are the same."""
 MOST_NEWTON_STEPS, NEWTON_GAIN = 100, 0.05
 """A rise in log-density this small is nothing beside the spread of the chains' starts."""
 THETA_SCATTER = 0.5
