@@ -14,7 +14,7 @@ from auglm.priors.density import log_density
 from auglm.sampling.core.system import System
 from auglm.sampling.gibbs.linear_regression import can_draw_directly
 from auglm.sampling.sampler import Sampler
-from auglm.sampling.search import Search, settle
+from auglm.sampling.search import Search
 from auglm.sampling.split_hmc.expansion import Expansion, expand
 from auglm.sampling.tuning.modes import find_modes
 from auglm.specification.specification import Specification
@@ -110,7 +110,7 @@ def _laplace(search: Search, flat: bool) -> tuple[np.ndarray, np.ndarray, float]
     sampler, system, mode = search.sampler, search.packed.system, search.modes[0]
     if flat and system.effects:  # an sd's best value has changed as b settled
         sampler = Sampler(system := replace(system, start=mode.position))
-        mode = settle(sampler, find_modes(sampler)[0])
+        mode = find_modes(sampler)[0]
     if flat and not system.conjugate:
         expansion = _without_separated_rows(expand(system, mode.position[None]), system.sizes)
         blocks: list[Any] = sampler.exact_blocks

@@ -75,7 +75,7 @@ class Prior:
 
     def has_density(self, support: str) -> bool:
         """Whether `density` is exact, so that the compiled samplers take this prior for such a parameter."""
-        return self._name in LAWS and self._support == support
+        return self._support == support and self._name in LAWS and LAWS[self._name].density is not None
 
     def density(self, support: str) -> Density:
         """The law of the value's log if `support` is "positive", or of its logit if that is "unit".

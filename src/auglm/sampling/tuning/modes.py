@@ -18,7 +18,7 @@ from auglm.sampling.sampler import Sampler
 from auglm.sampling.split_hmc.expansion import expand
 from auglm.sampling.tuning import thresholds
 from auglm.sampling.tuning.local_scales import Evidence, climb_local_scales, evidence
-from auglm.sampling.tuning.newton import climb, climb_block
+from auglm.sampling.tuning.newton import climb, climb_block, settle
 from auglm.sampling.tuning.outliers import trimmed_starts
 
 _GRID = np.arange(-thresholds.SCAN_REACH, thresholds.SCAN_REACH + 1e-9, thresholds.SCAN_STEP)
@@ -39,7 +39,7 @@ def find_modes(sampler: Sampler) -> list[Mode]:
         weighed = [_weigh(sampler, _ascend(sampler, start, rounds=1)) for start in (mode.position, *trimmed)]
         mode, *lighter = sorted(weighed, key=lambda one: -one.log_mass)
         mode, switched = mode._replace(log_mass=0.0, sds=None), switched + lighter
-    found = [mode]
+    found = [mode := settle(sampler, mode)]
     for start in (*(one.position for one in switched), *rivals, *_tilted(sampler, mode.position)):
         rival = _ascend(sampler, start, rounds=1)
         if all(_are_apart(sampler, other, rival) for other in found):

@@ -67,6 +67,25 @@ def climb(sampler: Sampler, start: np.ndarray) -> Mode:
     return Mode(position, approximations(sampler.exact_blocks, position[None]))
 
 
+def settle(sampler: Sampler, mode: Mode) -> Mode:
+    """Climb on until no row's predictor changes; the same mode, if that is so already.
+
+    Where a few far rows hold all the curvature, many steps gain almost nothing before the other rows are heard.
+    """
+    system = sampler.system
+    varying = [c for c in system.coefficients if c.basis is not None and not system.constant[c.predictor]]
+    if system.effects:
+        varying = [c for c in varying if c.predictor in system.main]  # the dispersion's joint mode can be a spike
+    for _ in range(0 if system.conjugate else thresholds.MOST_CLIMBS):
+        further = climb(sampler, mode.position)
+        step = further.position - mode.position
+        changes = (step[c.places] @ system.values[c.values :][: c.size] / system.sizes[c.predictor] for c in varying)
+        if all(np.abs(change).max() < thresholds.SETTLED for change in changes):
+            break
+        mode = mode._replace(position=further.position, approximations=further.approximations)
+    return mode
+
+
 def approximations(blocks: Sequence[Block], positions: np.ndarray) -> tuple[Any, ...]:
     """Each block's Gaussian for the likelihood, averaged over these positions. A Gibbs block needs none."""
     system = blocks[0].system

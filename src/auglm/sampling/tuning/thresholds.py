@@ -49,6 +49,8 @@ RIVAL_SCALE = 2.5
 """A fit that is this many times looser than the first is no rival, and two within this many sds are the same."""
 MOST_NEWTON_STEPS, NEWTON_GAIN = 100, 0.05
 """A rise in log-density this small is nothing beside the spread of the chains' starts."""
+SETTLED, MOST_CLIMBS = 0.3, 60
+"""In units of the predictor's size. A step that only tames a far row changes its predictor by about one."""
 THETA_SCATTER = 0.5
 """How far from the mode each entry of theta may start."""
 
