@@ -328,7 +328,7 @@ def test_cells_with_colons_in_their_labels_stay_distinct():
 @pytest.mark.parametrize(("right", "levels"), [("x + C(id)", 100_000), ("C(id):C(other)", 100), ("x + C(id)", 2_000)])
 def test_a_design_too_large_for_memory_is_refused(right, levels):
     rows = np.arange(300_000)
-    with pytest.raises(ValueError, match=r"'C\(id\).*The limit is 5,000 columns and 500,000,000 cells"):
+    with pytest.raises(ValueError, match=r"'C\(id\).*The limit is 5,100 columns and 500,000,000 cells"):
         build_design(f"y ~ {right}", {"y": rows, "x": rows, "id": rows % levels, "other": rows % 99})
 
 

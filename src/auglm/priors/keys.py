@@ -13,9 +13,11 @@ _NEEDS = {
     "unit": "a distribution between 0 and 1, such as Beta",
     "correlation": 'Prior("LKJ", eta=...)',
     "real": "a distribution for numbers, such as Normal",
+    "coefficients": "a distribution for numbers, such as Normal",
 }
 _ACCEPTS = {
     "real": {"real", "positive", "unit", "vector"},
+    "coefficients": {"real", "positive", "unit", "vector", "coefficients"},
     "positive": {"positive", "unit"},
     "unit": {"unit"},
     "correlation": {"correlation"},
@@ -48,6 +50,8 @@ class PriorKeys:
             if support == "real":
                 self._of_coefficients.add(key)
             if prior := self._priors.get(same):
+                if prior.support == "coefficients" != support:
+                    raise ValueError(f"{prior} is only for coefficients, and cannot be the prior for {key!r}.")
                 if prior.support not in _ACCEPTS[support]:
                     raise ValueError(f"The prior for {key!r} must be {_NEEDS[support]}, not {prior}.")
                 found = key, prior
@@ -65,6 +69,12 @@ class PriorKeys:
         self, covers: Sequence[tuple[Sequence[str], Sequence[int]]], size: int, support: str
     ) -> list[tuple[np.ndarray, Prior]]:
         """Give each of `size` parameters the prior of the last of `covers`, as (keys, parameters), that names it."""
+        return [(chosen, prior) for _, chosen, prior in self.share_out_by_key(covers, size, support)]
+
+    def share_out_by_key(
+        self, covers: Sequence[tuple[Sequence[str], Sequence[int]]], size: int, support: str
+    ) -> list[tuple[str, np.ndarray, Prior]]:
+        """The same, each with the key that gave it."""
         taken = np.zeros(size, bool)
         shares = []
         for keys, covered in reversed(covers):
@@ -73,8 +83,8 @@ class PriorKeys:
                 chosen = np.flatnonzero(~taken[list(covered)])
                 taken[list(covered)] = True
                 if len(chosen):
-                    shares.append((np.array(covered)[chosen], prior.select(key, len(covered), chosen)))
-        return sorted(shares, key=lambda share: share[0][0])
+                    shares.append((key, np.array(covered)[chosen], prior.select(key, len(covered), chosen)))
+        return sorted(shares, key=lambda share: share[1][0])
 
     def refuse_ambiguous(self, reserved: Sequence[str], labels: Sequence[str]) -> None:
         for key in set(reserved) & set(labels):

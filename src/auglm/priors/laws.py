@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from auglm.priors.density import LOG_GAMMA, LOGIT_BETA, NORMAL, Density
-from auglm.priors.mixtures import ScaleMixture, laplace, student_t
+from auglm.priors.mixtures import ScaleMixture, horseshoe, laplace, normal, student_t
 
 
 class Law(NamedTuple):
@@ -19,6 +19,10 @@ class Law(NamedTuple):
     """Of the log of a positive value, or of the logit of one between 0 and 1."""
     mixture: Callable[..., ScaleMixture] | None = None
     """If it is a scale mixture of normals."""
+    scale: str | None = None
+    """The parameter that may have a prior of its own."""
+    optional: tuple[str, ...] = ()
+    """Parameters whose defaults depend on the data."""
 
 
 def _beta_from_moments(mu: float, sigma: float) -> dict[str, float]:
@@ -36,10 +40,11 @@ _LAM: dict = {("lam",): lambda lam: {"sigma": lam**-0.5}}
 _ALPHA_BETA: dict = {"alpha": None, "beta": None}
 
 LAWS = {
-    "Normal": Law("real", {"mu": 0, "sigma": 1}, _TAU),
-    "StudentT": Law("real", {"nu": None, "mu": 0, "sigma": 1}, _LAM, mixture=student_t),
-    "Cauchy": Law("real", _ALPHA_BETA, mixture=lambda alpha, beta: student_t(1.0, alpha, beta)),
-    "Laplace": Law("real", {"mu": 0, "b": None}, mixture=laplace),
+    "Normal": Law("real", {"mu": 0, "sigma": 1}, _TAU, mixture=normal, scale="sigma"),
+    "StudentT": Law("real", {"nu": None, "mu": 0, "sigma": 1}, _LAM, mixture=student_t, scale="sigma"),
+    "Cauchy": Law("real", _ALPHA_BETA, mixture=lambda alpha, beta: student_t(1.0, alpha, beta), scale="beta"),
+    "Laplace": Law("real", {"mu": 0, "b": None}, mixture=laplace, scale="b"),
+    "Horseshoe": Law("coefficients", {}, mixture=horseshoe, optional=("scale", "slab")),
     "Flat": Law("real", {}),
     "MvNormal": Law(
         "vector",

@@ -30,6 +30,15 @@ class ScaleMixture(NamedTuple):
         return self.mean + self.sd(tau, lam) * rng.standard_normal(size)
 
 
+def normal(mu: Any, sigma: Any) -> ScaleMixture:
+    return ScaleMixture(mu, sigma, None)
+
+
+def horseshoe(scale: Any = None, slab: Any = None) -> ScaleMixture:
+    """Its numbers may depend on the columns, so `terms/global_scales.py` fills them in."""
+    return ScaleMixture(0.0, 1.0, HALF_CAUCHY)
+
+
 def student_t(nu: Any, mu: Any, sigma: Any) -> ScaleMixture:
     """1/λ² is Gamma(shape nu/2, rate nu/2)."""
     return ScaleMixture(mu, sigma, Density(LOG_GAMMA, np.log(nu / 2) / 2, -0.5, nu / 2))

@@ -19,19 +19,26 @@ class Prior:
     """A prior distribution, by PyMC's names: `Prior("Normal", mu=0, sigma=10)`.
 
     Parameters are numbers, or arrays with one entry for each coefficient that the prior's key covers.
-    `Prior("LKJ", eta=2)` is the prior for correlations.
+    `Prior("LKJ", eta=2)` is the prior for correlations. Coefficients may also share an unknown scale, by
+    `Prior("Horseshoe")` or `Prior("Normal", sigma=Prior("HalfNormal", sigma=1))`.
     """
 
     def __init__(self, name: str, *unnamed: Any, **parameters: Any) -> None:
         if unnamed:
-            names = LAWS[name].defaults if isinstance(name, str) and name in LAWS else ()
+            names = [*LAWS[name].defaults, *LAWS[name].optional] if isinstance(name, str) and name in LAWS else ()
             example = "".join(f", {key}={value}" for key, value in zip(names, unnamed, strict=False))
             raise ValueError(f"Give a prior's parameters by PyMC's names, as in Prior({name!r}{example or ', mu=0'}).")
         self._name = name
-        self._given = {key: _numbers(name, key, value) for key, value in parameters.items()}
         law = LAWS.get(name) if isinstance(name, str) else None
+        self._nested = {
+            key: _scale_prior(name, law, key, value) for key, value in parameters.items() if isinstance(value, Prior)
+        }
+        # Among the numbers, a scale that has a prior counts as one.
+        self._given = {
+            key: _numbers(name, key, 1 if key in self._nested else value) for key, value in parameters.items()
+        }
         self._standard = _standardise(name, law, self._given) if law else self._given
-        self._support = law.support if law else _support_in_pymc(name, self._given)
+        self._support = "coefficients" if self._nested else law.support if law else _support_in_pymc(name, self._given)
 
     @property
     def name(self) -> str:
@@ -41,16 +48,16 @@ class Prior:
     @property
     def parameters(self) -> dict[str, Any]:
         """The parameters as floats or arrays, in the distribution's first parameterisation, defaults filled in."""
-        return {key: value[()] for key, value in self._standard.items()}
+        return {key: value[()] for key, value in self._standard.items()} | self._nested
 
     @property
     def given(self) -> dict[str, Any]:
-        """The parameters as they were given, as numbers and lists."""
-        return {key: value.tolist() for key, value in self._given.items()}
+        """The parameters as they were given, as numbers, lists and priors."""
+        return {key: value.tolist() for key, value in self._given.items()} | self._nested
 
     @property
     def support(self) -> str:
-        """One of "real", "positive", "unit", "vector" and "correlation"."""
+        """One of "real", "positive", "unit", "vector", "correlation" and, if it has a shared scale, "coefficients"."""
         return self._support
 
     def select(self, key: str, size: int, chosen: np.ndarray | int) -> Prior:
@@ -60,7 +67,8 @@ class Prior:
             if value.shape not in ([(size, size)] if name == "cov" else [(), (size,)]):
                 raise ValueError(f"The prior for {key!r} covers {size} parameters, but its {name} is {value.shape}.")
             picked[name] = value if value.ndim == 0 else value[chosen][:, chosen] if name == "cov" else value[chosen]
-        return Prior(self._name, **picked) if any(value.ndim for value in self._standard.values()) else self
+        has_arrays = any(value.ndim for value in self._standard.values())
+        return Prior(self._name, **picked | self._nested) if has_arrays else self
 
     @property
     def is_flat(self) -> bool:
@@ -69,9 +77,17 @@ class Prior:
 
     @property
     def mixture(self) -> ScaleMixture | None:
-        """Its scales, if it is a normal given those."""
+        """Its scales, if it is a shrinkage prior. A shared one is left at 1."""
         law = LAWS.get(self._name)
-        return law.mixture(**self.parameters) if law and law.mixture else None
+        if not law or not law.mixture or (self._name == "Normal" and not self._nested):
+            return None
+        return law.mixture(**{key: value[()] for key, value in self._standard.items()})
+
+    @property
+    def scale_prior(self) -> Prior:
+        """The prior that it was given for its scale."""
+        (prior,) = self._nested.values()
+        return prior
 
     def has_density(self, support: str) -> bool:
         """Whether `density` is exact, so that the compiled samplers take this prior for such a parameter."""
@@ -117,18 +133,29 @@ class Prior:
         return getattr(pm, self._name).dist(**parameters or {"shape": size})
 
     def __repr__(self) -> str:
-        return f"Prior({', '.join([repr(self._name), *(f'{k}={v}' for k, v in self.given.items())])})"
+        return f"Prior({', '.join([repr(self._name), *(f'{k}={v!r}' for k, v in self.given.items())])})"
 
     def __str__(self) -> str:
         style: dict[str, Any] = {"formatter": {"float": "{:.4g}".format}, "separator": ", ", "threshold": 16}
-        shown = (f"{key}={' '.join(np.array2string(value, **style).split())}" for key, value in self._given.items())
-        return f"{self._name}({', '.join(shown)})"
+        shown = {key: " ".join(np.array2string(value, **style).split()) for key, value in self._given.items()}
+        return f"{self._name}({', '.join(f'{key}={value}' for key, value in (shown | self._nested).items())})"
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Prior) and repr(self) == repr(other)
 
     def __hash__(self) -> int:
         return hash(repr(self))
+
+
+def _scale_prior(name: str, law: Law | None, key: str, prior: Prior) -> Prior:
+    if not law or key != law.scale:
+        scales = (f"{own.scale} of a {other}" for other, own in LAWS.items() if own.scale)
+        raise ValueError(f"{key} of a {name} prior must be a number. Only these may have a prior: {listing(scales)}.")
+    if prior.support not in ("positive", "unit") or prior.is_flat or any(map(np.ndim, prior.parameters.values())):
+        raise ValueError(
+            f"The prior for {key} must be one proper distribution on positive values, such as HalfNormal, not {prior}."
+        )
+    return prior
 
 
 def _numbers(name: str, key: str, value: Any) -> np.ndarray:
@@ -148,7 +175,11 @@ def _check_names(name: str, given: dict[str, np.ndarray], valid: list[str]) -> N
 
 
 def _standardise(name: str, law: Law, given: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
-    _check_names(name, given, list(dict.fromkeys([*law.defaults, *(k for keys in law.alternatives for k in keys)])))
+    _check_names(
+        name,
+        given,
+        list(dict.fromkeys([*law.defaults, *law.optional, *(k for keys in law.alternatives for k in keys)])),
+    )
     _check_values(name, given)
     standard = dict(given)
     for keys, convert in law.alternatives.items():
@@ -158,7 +189,7 @@ def _standardise(name: str, law: Law, given: dict[str, np.ndarray]) -> dict[str,
                 raise ValueError(f"A {name} prior takes {listing(keys)} or {listing(converted)}, not both.")
             standard |= converted
     complete = law.defaults | standard
-    if complete.keys() != law.defaults.keys() or any(value is None for value in complete.values()):
+    if complete.keys() - set(law.optional) != law.defaults.keys() or any(value is None for value in complete.values()):
         forms = [tuple(law.defaults), *law.alternatives]
         raise ValueError(f"A {name} prior needs its parameters: {' or '.join(f'({listing(f)})' for f in forms)}.")
     arrays = {key: np.asarray(value, dtype=float) for key, value in complete.items()}
@@ -170,6 +201,8 @@ def _check_values(name: str, parameters: dict[str, np.ndarray]) -> None:
     for key, value in parameters.items():
         if not np.isfinite(value).all():
             raise ValueError(f"{key} of a {name} prior must be finite.")
+        if (name, key) == ("Horseshoe", "scale") and value.ndim:
+            raise ValueError("scale of a Horseshoe prior must be one number, since its coefficients share it.")
         if name == "MvNormal" and key != "mu":
             square = value.ndim == 2 and value.shape[0] == value.shape[1]
             if not square or (key != "chol" and not _is_covariance(value)):

@@ -11,12 +11,14 @@ import pytensor.tensor as pt
 from auglm.families.links import Tensor
 from auglm.priors.prior import Prior
 from auglm.pymc_backend.effects import add_raw_effects
+from auglm.pymc_backend.global_scales import PartlyCentred, add_law
 from auglm.pymc_backend.pilot import Guess
 from auglm.pymc_backend.priors import JointPriorRV, add_correlation_factor, add_scales
 from auglm.pymc_backend.start import find_start
 from auglm.pymc_backend.structures import add_unit_effects
 from auglm.pymc_backend.thresholds import add_thresholds
 from auglm.specification.specification import Predictor, Specification
+from auglm.terms.base import storable
 from auglm.terms.coefficient_priors import CoefficientPrior
 from auglm.terms.gaussian import GroupedGaussian, OrderedGaussian, PenalisedGaussian
 from auglm.terms.structures.base import Structure
@@ -33,6 +35,7 @@ class FreeVariables(NamedTuple):
     """The Cholesky factor of each block that has several columns."""
     known_factor: np.ndarray | None = None
     """With a known covariance, the effects are `b @ known_factor.T`."""
+    has_global_scales: bool = False
 
 
 class Builder:
@@ -68,12 +71,16 @@ class Builder:
         return self.free[name].b
 
     def coefficients(self, name: str, prior: CoefficientPrior) -> Tensor:
-        transform, self._room = find_start(self.specification, self.predictor, self.guess, prior.others)
-        order = np.concatenate([prior.gaussian, *(columns for columns, _ in prior.others)])
-        laws = [other.in_pymc(columns.shape) for columns, other in prior.others]
-        rv = JointPriorRV.of("Prior" if laws else "Gaussian", transform.origin, order, prior.root, prior.shift, laws)
+        shared, prefix = [j for scale in prior.scales for j in scale.columns], self.predictor.parameter.prefix
+        inner, self._room = find_start(self.specification, self.predictor, self.guess, prior.independent, shared)
+        order = np.concatenate([prior.gaussian, np.array(shared, int), *(columns for columns, _ in prior.independent)])
+        scales = zip(prior.scales, self.guess.global_scales, strict=True)
+        laws = [add_law(storable(prefix + scale.label), scale, wanted) for scale, wanted in scales]
+        laws += [other.in_pymc(columns.shape) for columns, other in prior.independent]
+        rv = JointPriorRV.of("Prior" if laws else "Gaussian", inner.origin, order, prior.root, prior.shift, laws)
+        transform = PartlyCentred(inner, prior.scales, self.guess.root) if shared else inner
         self._coefficients = self.model.register_rv(rv, name, dims=self.dims[name], default_transform=transform)
-        self.free[name] = FreeVariables(rv)
+        self.free[name] = FreeVariables(rv, has_global_scales=bool(shared))
         return rv
 
     def thresholds(self, gaussian: OrderedGaussian, prior: Prior, is_centred: bool) -> Tensor:

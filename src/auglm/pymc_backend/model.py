@@ -26,7 +26,10 @@ class Origin(NamedTuple):
 
     @property
     def is_convertible(self) -> bool:
-        """Whether a position of the compiled samplers settles the free variables. Structured effects' are left open."""
+        """Whether a position of the compiled samplers maps simply to the free variables. With structured effects or
+        global scales it does not."""
+        if any(free.has_global_scales for free in self.of_terms.values()):
+            return False
         return all(v.name in self.of_terms for v in self.specification.variables if v.role == "effects")
 
     def is_intact(self, model: pm.Model) -> bool:

@@ -88,12 +88,13 @@ class PenalisedColumns(GroupColumn):
         return np.zeros(len(self.effects), bool)
 
 
-def _prior_root(dense: DenseGaussian) -> np.ndarray:
-    """A root of the coefficients' prior precision, with every shrinkage prior's scales at one."""
-    units = np.eye(dense.X.shape[1])
-    return np.vstack(
-        [dense.normal[:, :-1], *(units[own] / np.c_[mixture.scale + 0 * own] for own, mixture in dense.mixtures)]
-    )
+def _prior_root(dense: DenseGaussian, size: float) -> np.ndarray:
+    """A root of the coefficients' prior precision. Where a scale is unknown, the prior counts as much as one row."""
+    rows, units = [dense.normal[:, :-1]], np.eye(dense.X.shape[1])
+    for own, mixture in dense.mixtures:
+        one_row = np.sqrt(np.mean(dense.X[:, own] ** 2, axis=0)) / size
+        rows.append(units[own] * np.c_[np.where(one_row, one_row, 1) if mixture.shared else 1 / mixture.scale])
+    return np.vstack(rows)
 
 
 class Guess:
@@ -109,7 +110,8 @@ class Guess:
         self.places = [first, *sorted(groups, key=lambda place: place.read(positions)[0].shape[1])]
         """Each group term comes after any that it is nested in."""
         self.dense, self.coefficients = dense, first.read(positions)[0].mean(axis=0)
-        self.prior_root = _prior_root(self.dense)
+        self.prior_root = _prior_root(self.dense, size)
+        self.global_scales = np.exp(first.read(positions)[1].mean(axis=0))
         self.root = (
             np.linalg.qr(np.vstack([self.dense.X / size, self.prior_root]), mode="r")
             if self.dense.mixtures

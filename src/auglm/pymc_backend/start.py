@@ -19,11 +19,15 @@ class Start(NamedTuple):
 
 
 def find_start(
-    specification: Specification, predictor: Predictor, guess: Guess, priors: Sequence[tuple[np.ndarray, Prior]]
+    specification: Specification,
+    predictor: Predictor,
+    guess: Guess,
+    priors: Sequence[tuple[np.ndarray, Prior]],
+    apart: Sequence[int] = (),
 ) -> Start:
     """PyMC jitters every unconstrained value by up to 1, so that must be a small move that stays in the support.
 
-    `priors` are those that are not Gaussian, with their columns.
+    `priors` are those that are not Gaussian, with their columns. Each column in `apart` keeps a coordinate to itself.
     """
     R, origin, p = guess.root, guess.coefficients, len(guess.root)
     laws = [(columns, prior.in_pymc(columns.shape)) for columns, prior in priors]
@@ -31,7 +35,7 @@ def find_start(
     last = np.concatenate([np.empty(0, int), *(columns for columns, _ in laws)])
 
     # The guess takes these priors for normals, so it may lie outside their support.
-    T, room, free = _basis(R, last), np.inf, p - len(last)
+    T, room, free = _basis(R, np.append(np.array(apart, int), last)), np.inf, p - len(last)
     at, sds = origin.copy(), np.zeros(p)
     sds[last] = 1 / np.linalg.norm(R @ T[:, free:], axis=0)
     for columns, law in laws:

@@ -9,7 +9,7 @@ from scipy.special import expit
 from auglm.families.base import Outcome
 from auglm.formula.arrays import FormulaArrays
 from auglm.messages import listing
-from auglm.terms.coefficient_priors import CoefficientPrior
+from auglm.terms.coefficient_priors import CoefficientPrior, left_to_data
 from auglm.terms.span import Span
 from auglm.terms.thresholds import Thresholds
 
@@ -30,7 +30,9 @@ def identification_notes(
     labels = np.array([prefix + label for label in design.columns])
     if flat and (improper := _unidentified(design.X[:, flat], Span.of(design.X[:, flat]), escapes, labels[flat])):
         raise ValueError(f"Flat priors make the posterior improper: {improper[0]}. Give them a proper prior.")
-    found = _unidentified(design.X, span, escapes, labels) if len(labels) else []
+    kept = left_to_data(design.X.shape, prior.others)
+    X = design.X if len(kept) == len(labels) else design.X[:, kept]
+    found = _unidentified(X, span.take(kept), escapes, labels[kept]) if len(kept) else []
     return [f"{text[0].upper()}{text[1:]}. The prior decides what the data leave open." for text in found]
 
 

@@ -1,5 +1,6 @@
 """The joint prior on one predictor's coefficients: what the user named, and weak defaults for the rest."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -8,6 +9,7 @@ from auglm.formula.arrays import INTERCEPT, FormulaArrays
 from auglm.priors.keys import PriorKeys
 from auglm.priors.prior import Prior
 from auglm.terms.default_coefficients import default_rows
+from auglm.terms.global_scales import GlobalScale
 from auglm.terms.span import Span
 
 
@@ -24,6 +26,13 @@ class CoefficientPrior:
     others: tuple[tuple[np.ndarray, Prior], ...]
     named: tuple[tuple[np.ndarray, Prior], ...]
     """Every prior that the user gave, with its columns. The remaining columns have the default."""
+    scales: tuple[GlobalScale, ...] = ()
+    """One for each of the `others` whose coefficients share an unknown scale."""
+
+    @property
+    def independent(self) -> list[tuple[np.ndarray, Prior]]:
+        """The rest of the `others`."""
+        return [(columns, prior) for columns, prior in self.others if prior.support != "coefficients"]
 
     @property
     def unnamed(self) -> np.ndarray:
@@ -55,7 +64,13 @@ def gaussian_root(prior: Prior, size: int) -> tuple[np.ndarray, np.ndarray]:
 
 
 def is_gaussian(prior: Prior) -> bool:
-    return prior.name in ("Normal", "MvNormal")
+    return prior.name in ("Normal", "MvNormal") and not prior.mixture
+
+
+def left_to_data(shape: tuple[int, int], priors: Sequence[tuple[np.ndarray, Prior]]) -> np.ndarray:
+    """The columns that the data should tell apart. Where they outnumber the rows, a shrinkage prior is meant to."""
+    n, p = shape
+    return np.delete(np.arange(p), [j for columns, prior in priors if p > n and prior.mixture for j in columns])
 
 
 def resolve_coefficients(
@@ -72,7 +87,14 @@ def resolve_coefficients(
     covers = [("coefficients", range(p)), ("slopes", np.flatnonzero(is_slope).tolist()), *design.terms.items()]
     covers += [(label, (j,)) for j, label in enumerate(design.columns)]
     keys.refuse_ambiguous([prefixes[0] + key for key in ("coefficients", "slopes")], design.columns)
-    named = keys.share_out([([prefix + key for prefix in prefixes], columns) for key, columns in covers], p, "real")
+    spelt = [([prefix + key for prefix in prefixes], columns) for key, columns in covers]
+    shares = keys.share_out_by_key(spelt, p, "coefficients")
+    named = [(columns, prior) for _, columns, prior in shares]
+    scales = [
+        GlobalScale.resolve(key.removeprefix(prefixes[-1]), columns, prior, design, span, size)
+        for key, columns, prior in shares
+        if prior.support == "coefficients"
+    ]
 
     is_default, has_gaussian_prior = np.ones(p, bool), np.ones(p, bool)
     roots, shifts = [], []
@@ -83,11 +105,35 @@ def resolve_coefficients(
             roots.append(np.zeros((len(columns), p)))
             roots[-1][:, columns] = root
             shifts.append(root @ mean)
-    default = default_rows(design, span, is_default, centre, size)
+    default = _default_among(left_to_data(design.X.shape, named), design, span, is_default, centre, size)
     return CoefficientPrior(
         gaussian=np.flatnonzero(has_gaussian_prior),
         root=np.vstack([*roots, default[:, :p]]),
         shift=np.concatenate([*shifts, default[:, p]]),
         others=tuple((columns, prior) for columns, prior in named if not is_gaussian(prior)),
         named=tuple(named),
+        scales=tuple(scales),
     )
+
+
+def _default_among(
+    kept: np.ndarray,
+    design: FormulaArrays,
+    span: Span,
+    is_default: np.ndarray,
+    centre: tuple[float, float],
+    size: float,
+) -> np.ndarray:
+    """The default's rows, as if there were only these columns. The rest still count in the predictor at the means."""
+    if len(kept) == len(is_default):
+        return default_rows(design, span, is_default, centre, size)
+    place, labels = dict(zip(kept.tolist(), range(len(kept)), strict=True)), tuple(design.columns[j] for j in kept)
+    terms = {
+        term: own for term, columns in design.terms.items() if (own := tuple(place[j] for j in columns if j in place))
+    }
+    narrow = FormulaArrays(labels, terms, design.X[:, kept], design.offset, ())
+    own_rows = default_rows(narrow, span.take(kept), is_default[kept], centre, size)
+    on_intercept = own_rows[:, :-1] @ np.equal(labels, INTERCEPT) if labels else np.empty(0)
+    rows = np.outer(on_intercept, np.append(span.means, 0))
+    rows[:, np.append(kept, -1)] = own_rows
+    return rows

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -13,7 +14,7 @@ from auglm.notation import Formula, Line, Symbol, joined
 from auglm.priors.prior import Prior
 from auglm.terms import conflict
 from auglm.terms.base import Contribution, Posterior, PymcBuilder, Term, Variable, in_template, storable
-from auglm.terms.coefficient_priors import CoefficientPrior
+from auglm.terms.coefficient_priors import CoefficientPrior, left_to_data
 from auglm.terms.conflict import Estimate
 from auglm.terms.gaussian import DenseGaussian
 from auglm.terms.log_priors import log_prior_of
@@ -38,16 +39,25 @@ class FixedEffects(Term):
     @property
     def variables(self) -> list[Variable]:
         coords = {storable(f"{self.prefix}coefficient"): self.fitted.columns}
-        return [Variable(self.name, "coefficients", coords, in_template(self.prefix) + "{}")] * bool(
-            self.fitted.columns
-        )
+        coefficients = [Variable(self.name, "coefficients", coords, in_template(self.prefix) + "{}")]
+        scales = [Variable(storable(label), "sd", {}, in_template(label)) for label in self._scale_labels]
+        return coefficients * bool(self.fitted.columns) + scales
+
+    @property
+    def _scale_labels(self) -> list[str]:
+        return [self.prefix + scale.label for scale in self.prior.scales]
+
+    @cached_property
+    def _left_to_data(self) -> tuple[np.ndarray, Span]:
+        return (columns := left_to_data(self.fitted.X.shape, self.prior.others)), self.span.take(columns)
 
     @property
     def defaults(self) -> dict[str, Any]:
-        return {"rows": self.prior.default_rows}
+        return {"rows": self.prior.default_rows} | {scale.label: scale.defaults for scale in self.prior.scales}
 
     def with_defaults(self, defaults: dict[str, Any]) -> Self:
-        return replace(self, prior=self.prior.with_default_rows(defaults["rows"]))
+        scales = tuple(scale._replace(**defaults.get(scale.label, {})) for scale in self.prior.scales)
+        return replace(self, prior=replace(self.prior.with_default_rows(defaults["rows"]), scales=scales))
 
     @property
     def may_give_way(self) -> bool:
@@ -71,7 +81,8 @@ class FixedEffects(Term):
     def gaussian(self, design: FormulaArrays) -> DenseGaussian:
         prior, span, p = self.prior, self.span, len(design.columns)
         normal, is_plain = [np.column_stack([prior.root, prior.shift])], np.ones(p, bool)
-        mixtures = tuple((columns, other.mixture) for columns, other in prior.others if other.mixture)
+        mixtures = [(columns, other.mixture) for columns, other in prior.independent if other.mixture]
+        mixtures += [(scale.columns, scale.mixture) for scale in prior.scales]
         for columns, other in prior.others:
             if other.mixture:
                 is_plain[columns] = False
@@ -82,14 +93,17 @@ class FixedEffects(Term):
         floor = np.diag(1e-6 * span.scales[is_plain] / self.size)[~np.isin(np.flatnonzero(is_plain), prior.gaussian)]
         of_rows, rows = span.root[:, is_plain] * np.sqrt(len(design.X)) / self.size, np.vstack(normal)
         R = np.linalg.qr(np.vstack([of_rows, floor, rows[:, :p][:, is_plain]]), mode="r")
-        return DenseGaussian(self.name, design.X, R, span.nearest_constant[0], rows, mixtures=mixtures)
+        (columns, own), level = self._left_to_data, np.zeros(p)
+        level[columns] = own.nearest_constant[0]
+        return DenseGaussian(self.name, design.X, R, level, rows, mixtures=tuple(mixtures))
 
     def report(self, b: np.ndarray, theta: np.ndarray) -> Posterior:
-        return {self.name: b}
+        return {self.name: b} | {storable(label): np.exp(theta[..., j]) for j, label in enumerate(self._scale_labels)}
 
     @property
     def priors_for_nuts(self) -> list[Prior]:
-        return [prior for _, prior in self.prior.others if not (prior.mixture or prior.name == "Flat")]
+        of_scales = [scale.prior for scale in self.prior.scales if not scale.prior.has_density("positive")]
+        return [prior for _, prior in self.prior.others if not (prior.mixture or prior.name == "Flat")] + of_scales
 
     def add_to_pymc(self, design: FormulaArrays, builder: PymcBuilder) -> Tensor | None:
         return design.X @ builder.coefficients(self.name, self.prior) if design.columns else None
@@ -107,22 +121,28 @@ class FixedEffects(Term):
             return 0.0
         beta, prior = draws[self.name], self.prior
         gaussian = -((beta @ prior.root.T - prior.shift) ** 2).sum(axis=1) / 2
-        return gaussian + sum(log_prior_of(other, beta[:, columns]) for columns, other in prior.others)
+        of_scales = sum(log_prior_of(one.prior, draws[storable(self.prefix + one.label)]) for one in prior.scales)
+        return gaussian + of_scales + sum(log_prior_of(other, beta[:, columns]) for columns, other in prior.independent)
 
     def draw_prior(self, size: int, rng: np.random.Generator) -> Posterior:
         """The others first, and then the Gaussian ones given those."""
         prior, beta = self.prior, np.zeros((size, len(self.fitted.columns)))
-        for columns, other in prior.others:
+        taus = {storable(self.prefix + scale.label): scale.prior.draw(rng, (size,)) for scale in prior.scales}
+        for scale, tau in zip(prior.scales, taus.values(), strict=True):
+            beta[:, scale.columns] = scale.mixture.draw(rng, (size, len(scale.columns)), tau[:, None])
+        for columns, other in prior.independent:
             beta[:, columns] = other.draw(rng, (size, len(columns)))
         right = prior.shift + rng.standard_normal((size, len(prior.gaussian))) - beta @ prior.root.T
         beta[:, prior.gaussian] = np.linalg.solve(prior.root[:, prior.gaussian], right.T).T
-        return {self.name: beta}
+        return {self.name: beta} | taus
 
     def equally_likely(self, draws: Posterior) -> Posterior:
-        if not (self.fitted.columns and len(null := self.span.null)):
+        columns, span = self._left_to_data
+        if not (len(columns) and len(null := span.null)):
             return {}
-        beta, scales = draws[self.name], self.span.scales
-        return {self.name: beta - 3 * (beta * scales) @ null.T @ null / scales}
+        beta = draws[self.name].copy()
+        beta[..., columns] -= 3 * (beta[..., columns] * span.scales) @ null.T @ null / span.scales
+        return {self.name: beta}
 
     def _symbols(self, columns: Iterable[int]) -> Formula:
         return joined([[Symbol("beta", self.prefix + self.fitted.columns[j])] for j in columns], ", ")
@@ -134,7 +154,12 @@ class FixedEffects(Term):
 
     @property
     def laws(self) -> tuple[list[Line], list[Line]]:
-        named = [Line(self._symbols(own), "~", [str(prior)]) for own, prior in self.prior.named]
+        named = [
+            Line(self._symbols(own), "~", [str(prior)])
+            for own, prior in self.prior.named
+            if prior.support != "coefficients"
+        ]
+        named += [line for scale in self.prior.scales for line in scale.laws(self.prefix, self._symbols(scale.columns))]
         return [], named + self._default_laws() if len(self.prior.unnamed) else named
 
     def _default_laws(self) -> list[Line]:
@@ -172,4 +197,8 @@ class FixedEffects(Term):
         terms = list(self.fitted.terms)
         if len(terms) > _MOST_NODES:
             terms = [*[INTERCEPT] * (INTERCEPT in terms), "slopes"]
-        return {Symbol("beta", prefix + term): [] for term in terms}
+        nodes: dict[Symbol, list[str]] = {Symbol("beta", prefix + term): [] for term in terms}
+        for scale in self.prior.scales:
+            term = next((term for term in terms if scale.columns[-1] in self.fitted.terms.get(term, ())), terms[-1])
+            nodes[Symbol("beta", prefix + term)].append(prefix + scale.label)
+        return nodes

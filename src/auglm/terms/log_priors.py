@@ -11,9 +11,6 @@ def log_prior_of(prior: Prior, values: np.ndarray) -> np.ndarray:
     """For each draw, which is on the first axis, summed over any parameters that the prior covers."""
     if prior.is_flat:
         log_p = np.zeros_like(values)
-    elif student := prior.student:
-        nu, location, scale = student
-        log_p = -(nu + 1) / 2 * np.log1p(((values - location) / scale) ** 2 / nu)
     elif prior.support == "positive" and prior.has_density("positive"):
         log_p = log_density(prior.density("positive"), np.log(values))[0] - np.log(values)
     elif prior.support == "unit" and prior.has_density("unit"):

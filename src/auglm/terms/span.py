@@ -21,7 +21,7 @@ class Span:
         n, p = X.shape
         means = X.mean(axis=0) if weights is None else X[0] + weights @ (X - X[0]) / weights.sum()
         factors = np.broadcast_to(1.0 if weights is None else np.sqrt(weights / weights.mean())[:, None], (n, 1))
-        root = np.zeros((p, p))
+        root = np.zeros((p if n >= p else 0, p))
         step = max(2048, 4 * p)
         for first in range(0, n if p else 0, step):
             rows = slice(first, first + step)
@@ -30,6 +30,11 @@ class Span:
         sds = np.linalg.norm(root, axis=0)
         constant = sds <= 1e-14 * np.abs(means)
         return cls(means, root * ~constant, np.where(constant, np.abs(means) + (means == 0), sds))
+
+    def take(self, columns: np.ndarray) -> Span:
+        if len(columns) == len(self.means):
+            return self
+        return Span(self.means[columns], self.centred[:, columns], self.scales[columns])
 
     @property
     def root(self) -> np.ndarray:
