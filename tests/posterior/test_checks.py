@@ -57,10 +57,10 @@ def test_smoothing_agrees_with_arviz_on_heavy_tails_and_survives_degenerate_rows
     rng = np.random.default_rng(0)
     log_p = -np.geomspace(0.01, 30, 20)[:, None] * rng.standard_normal((20, 1000)) ** 2
     weights, k = array_stats.psislw(log_p, r_eff=0.7)
-    found = smoothed_loo(log_p, 0.7)
+    found = smoothed_loo([log_p.copy()], 0.7)
     np.testing.assert_allclose(found[0], logsumexp(weights + log_p, axis=1))
     np.testing.assert_allclose(found[2], k)
-    without, within, k = smoothed_loo(np.stack([np.zeros(1000), np.append(-2000, rng.random(999))]), 1.0)
+    without, within, k = smoothed_loo([np.stack([np.zeros(1000), np.append(-2000, rng.random(999))])], 1.0)
     assert without[0] == pytest.approx(0) == within[0] and k[0] == 0
     assert without[1] == pytest.approx(-2000 + np.log(1000)) and k[1] == np.inf
 

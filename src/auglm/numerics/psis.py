@@ -5,12 +5,16 @@ densities agree with ArviZ's, which takes the rows one by one and keeps a weight
 shaped (row, draw).
 """
 
+from collections.abc import Iterable
+from itertools import batched
+
 import numpy as np
 
 from auglm.numerics.jit import entry
-from auglm.numerics.special import log1p
+from auglm.numerics.special import exp, log
 
 _EVEN = 0.99
+_BATCH = 16
 
 
 def largest_reliable_k(draws: int) -> float:
@@ -23,25 +27,52 @@ def log_mean_exp(x: np.ndarray) -> np.ndarray:
     return top + np.log(np.exp(x - top[:, None]).mean(axis=1))
 
 
-@np.errstate(all="ignore")
-def smoothed_loo(log_likelihood: np.ndarray, efficiency: float) -> np.ndarray:
+def smoothed_loo(log_likelihoods: Iterable[np.ndarray], efficiency: float) -> np.ndarray:
     """Each row's log predictive density without it and with it, and its Pareto k, stacked.
 
-    `efficiency` is the effective sample size per draw.
+    The rows come a few at a time, and are overwritten. `efficiency` is the effective sample size per draw.
 
     Pareto k measures the tail's shape and not its size, so it can be large or undefined where the weights are all but
     equal, as in a row that is fitted at p = 0.999. Where they keep 99% of the effective sample, such a k is given as 0.
     """
-    log_p = np.array(log_likelihood, order="C")
+    reduced = (_tail_and_sums(np.ascontiguousarray(log_p), efficiency) for log_p in log_likelihoods)
+    batches = (zip(*batch, strict=True) for batch in batched(reduced, _BATCH, strict=False))
+    return np.hstack([_smoothed(np.vstack(tails), np.vstack(sums), n[0]) for tails, sums, n in batches])
+
+
+def _tail_and_sums(log_p: np.ndarray, efficiency: float) -> tuple[np.ndarray, np.ndarray, int]:
+    """The log-densities of the draws with the largest weights and of the next one, what `_sums` gives, and n."""
     n = log_p.shape[1]
     m = int(3 * (n / efficiency) ** 0.5 if n * efficiency > 225 else n / 5)
     log_p.partition(m)
-    least, most = log_p[:, :m].min(axis=1, keepdims=True), log_p.max(axis=1, keepdims=True)
-    weights = np.exp(least - log_p)  # the largest is 1
-    cutoff, body = weights[:, m : m + 1], weights[:, m:].sum(axis=1)
-    tail_log_p = -np.sort(-log_p[:, :m])
-    tail = np.exp(least - tail_log_p)
+    tail, sums = np.sort(log_p[:, : m + 1]), np.empty((len(log_p), 3))
+    _sums(log_p, m, tail[:, 0].copy(), log_p.max(axis=1), sums)
+    return tail, sums, n
 
+
+@entry
+def _sums(log_p: np.ndarray, m: int, least: np.ndarray, most: np.ndarray, out: np.ndarray) -> None:
+    """The sum of the weights outside the tail and of their squares, where the largest is 1, and log mean density."""
+    for row in range(len(log_p)):
+        x, body, low, high = log_p[row], log_p[row, m:], least[row], most[row]
+        weights = squares = densities = 0.0
+        for i in range(len(body)):
+            weight = exp(low - body[i])
+            weights, squares, densities = weights + weight, squares + weight * weight, densities + 1 / weight
+        if high - low < 690:  # the weights' reciprocals have not overflowed, and save most of the exponentials
+            densities, x = densities * exp(low - high), x[:m]
+        else:
+            densities = 0.0
+        for i in range(len(x)):
+            densities += exp(x[i] - high)
+        out[row, 0], out[row, 1], out[row, 2] = weights, squares, high + log(densities / log_p.shape[1])
+
+
+@np.errstate(all="ignore")
+def _smoothed(lowest: np.ndarray, sums: np.ndarray, n: int) -> np.ndarray:
+    (body, squares, within), least, m = sums.T, lowest[:, :1], lowest.shape[1] - 1
+    tail_log_p = lowest[:, m - 1 :: -1]
+    tail, cutoff = np.exp(least - tail_log_p), np.exp(least - lowest[:, m:])
     k, sigma = _fit_pareto(tail - cutoff)
     quantiles = cutoff + sigma * np.expm1(-k * np.log1p(-np.arange(0.5, m) / m)) / k
     smoothed = np.where(np.isfinite(k), np.minimum(quantiles, 1), tail)
@@ -49,21 +80,29 @@ def smoothed_loo(log_likelihood: np.ndarray, efficiency: float) -> np.ndarray:
     products = np.where(np.isfinite(k), np.log(smoothed) + tail_log_p - least, 0)
     total = np.logaddexp(np.log(n - m), log_mean_exp(products) + np.log(m))
     without = least[:, 0] + total - np.log(body + smoothed.sum(axis=1))
-    within = most[:, 0] + np.log(np.exp(log_p - most).mean(axis=1))
-    even = weights.sum(axis=1) ** 2 > _EVEN * n * np.vecdot(weights, weights)
+    even = (body + tail.sum(axis=1)) ** 2 > _EVEN * n * (squares + np.vecdot(tail, tail))
     k = np.where(np.isnan(k), np.inf, k)[:, 0]
     return np.array([without, within, np.where(even & (k > largest_reliable_k(n)), 0, k)])
 
 
 @entry
 def _shapes(grid: np.ndarray, excess: np.ndarray, out: np.ndarray) -> None:
-    """For each row and each theta of its grid, the shape that maximises the likelihood."""
+    """For each row and each theta of its grid, the mean of log(1 - theta·excess), which is the likeliest shape.
+
+    It takes the logs of products, of as many terms as cannot overflow. The last term is the furthest from 1.
+    """
+    m = excess.shape[1]
     for row in range(len(grid)):
         for j in range(grid.shape[1]):
-            total = 0.0
-            for i in range(excess.shape[1]):
-                total += log1p(-grid[row, j] * excess[row, i])
-            out[row, j] = total / excess.shape[1]
+            theta, total = grid[row, j], 0.0
+            reach = abs(log(1 - theta * excess[row, m - 1]))
+            step = m if not reach * m > 600 else max(1, int(600 / reach))
+            for first in range(0, m, step):
+                some, product = excess[row, first : first + step], 1.0
+                for i in range(len(some)):
+                    product *= 1 - theta * some[i]
+                total += log(product)
+            out[row, j] = total / m
 
 
 def _fit_pareto(excess: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -72,7 +111,7 @@ def _fit_pareto(excess: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     points = 30 + int(m**0.5)
     quartile = excess[:, [int(m / 4 - 0.5)]]
     grid = 1 / excess[:, -1:] + (1 - np.sqrt(points / np.arange(0.5, points))) / (3 * quartile)
-    _shapes(grid, excess, shapes := np.empty_like(grid))
+    _shapes(grid, np.ascontiguousarray(excess), shapes := np.empty_like(grid))
     profile = m * (np.log(-grid / shapes) - shapes - 1)
     weights = np.exp(profile - profile.max(axis=1, keepdims=True))
     theta = (grid * weights).sum(axis=1, keepdims=True) / weights.sum(axis=1, keepdims=True)

@@ -134,7 +134,7 @@ class Grid(NamedTuple):
         """Add to (cell, class, draw) the part of some rows of a merged grid, shaped (draw, row) or with classes."""
         cells, shares, values = self.cells[rows], self.shares[rows], np.atleast_3d(values)
         if cells[0] == cells[-1]:
-            totals[cells[0]] += shares @ values.T
+            totals[cells[0]] += shares @ values.T if values.shape[2] > 1 else shares @ values[..., 0].T
         else:
             starts = np.flatnonzero(np.diff(cells, prepend=-1))
             totals[cells[starts]] += np.add.reduceat(shares[:, None, None] * values.transpose(1, 2, 0), starts)

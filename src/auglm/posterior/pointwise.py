@@ -72,7 +72,6 @@ def leave_one_out(parameters: Parameters) -> np.ndarray:
     if predictors.shape[0] > 1:  # as ArviZ does
         sizes = [effective_size(split(block.draws)) for block in parameters.blocks(group_effects=True)]
         efficiency = np.concatenate(sizes).mean() / predictors.size
-    chunks = log_likelihood_chunks(
-        specification.family, predictors, parameters.specification.outcome.one_copy().take(distinct.rows)
-    )
-    return np.hstack([smoothed_loo(log_p.T, efficiency) for _, log_p in chunks])[:, distinct.kinds]
+    outcome = parameters.specification.outcome.one_copy().take(distinct.rows)
+    chunks = log_likelihood_chunks(specification.family, predictors, outcome)
+    return smoothed_loo((log_p.T for _, log_p in chunks), efficiency)[:, distinct.kinds]

@@ -101,6 +101,11 @@ def _mean_is_the_predictor(family: Family) -> bool:
     return is_plain and isinstance(family.link, Identity) and not family.is_bounded
 
 
+def simulate(family: Family, rng: np.random.Generator, eta: list[np.ndarray], trials: np.ndarray) -> np.ndarray:
+    """New responses shaped (draw, row), drawn row by row, as the predictors lie in memory."""
+    return family.simulate(rng, [values.T for values in eta], trials[:, None]).T
+
+
 def class_index(specification: Specification, kind: str) -> pd.Index | None:
     """The classes, if this kind of prediction is described for each."""
     classes = specification.classes
@@ -192,7 +197,7 @@ class Prediction:
         if self.kind in self.others:
             m, link = self.others[self.kind]
             return np.broadcast_to(link.inverse(eta[m]), eta[0].shape)
-        return self.family.mean(eta) if self.kind == "mean" else self.family.simulate(self.rng, eta, self.trials[rows])
+        return self.family.mean(eta) if self.kind == "mean" else simulate(self.family, self.rng, eta, self.trials[rows])
 
     def by_class(self, values: np.ndarray) -> np.ndarray:
         """With each class's indicator in place of new responses that are classes."""
@@ -236,7 +241,7 @@ class Prediction:
         summarise = describe_many if len(self.rows) > _MANY_ROWS else describe
         out = np.empty((len(self.rows), width, len(columns)))
         for rows, values in self:
-            draws_last = np.moveaxis(self.by_class(values), 0, -1).reshape(-1, len(values))
+            draws_last = np.atleast_3d(self.by_class(values)).transpose(1, 2, 0).reshape(-1, len(values))
             out[rows] = summarise(draws_last, prob).reshape(-1, width, len(columns))
         return out
 

@@ -71,6 +71,9 @@ class LinearPredictors:
         return {m: np.sqrt(sum(part**2 for part in parts)) for m, parts in self.loadings(rows).items()}
 
     def __iter__(self) -> Iterator[tuple[slice, list[np.ndarray]]]:
+        np.empty(
+            2**19
+        )  # once it has freed a block this large, malloc reuses the chunks' memory instead of unmapping it
         step = max(1, _CHUNK_CELLS // self.size)
         for first in with_progress(range(0, len(self.rows), step), self.size):
             yield (rows := slice(first, first + step)), self.at(rows)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import combinations
 from numbers import Real
 from typing import Any, Self
@@ -64,18 +65,25 @@ def describe(draws: np.ndarray, prob: float) -> np.ndarray:
     return np.column_stack([mean, sd, quantiles])
 
 
+@lru_cache(8)
+def _ranks(n: int, prob: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The ranks that the quantiles lie between, which of those is below and above each, and their positions."""
+    low, high = tails(prob)
+    position = (n - 1) * np.array([0.5, low, high])
+    ranks, places = np.unique([np.floor(position), np.ceil(position)], return_inverse=True)
+    return ranks.astype(int), places, position
+
+
 def describe_many(draws: np.ndarray, prob: float) -> np.ndarray:
     """`describe` for draws shaped (quantity, draw), by compiled code that a small table need not wait for."""
     draws, n = np.ascontiguousarray(draws, float if draws.dtype.kind == "f" else np.int64), draws.shape[1]
     if n < 100:
         return describe(draws, prob)
-    low, high = tails(prob)
-    position = (n - 1) * np.array([low, 0.5, high])
-    ranks, places = np.unique([np.floor(position), np.ceil(position)], return_inverse=True)
-    found = moments_and_ranks(draws, ranks.astype(int))
+    ranks, places, position = _ranks(n, prob)
+    found = moments_and_ranks(draws, ranks)
     below, above = found[:, 2 + places[0]], found[:, 2 + places[1]]
     quantiles = below + position % 1 * (above - below)
-    out = np.column_stack([found[:, 0], np.sqrt(found[:, 1] / (n - 1)), quantiles[:, [1, 0, 2]]])
+    out = np.column_stack([found[:, 0], np.sqrt(found[:, 1] / (n - 1)), quantiles])
     if (failed := np.isnan(found[:, 0])).any():
         out[failed] = describe(draws[failed], prob)
     return out
