@@ -14,16 +14,18 @@ from auglm.posterior import checks, pointwise
 from auglm.posterior.averages import Averages
 from auglm.posterior.claims import evaluate
 from auglm.posterior.coefficients import level_coefficients
-from auglm.posterior.curves import fitted_curves
+from auglm.posterior.curves import View
 from auglm.posterior.estimability import PRIOR_DECIDES, warn_of_prior
 from auglm.posterior.groups import GroupChoice, Treatments
 from auglm.posterior.parameters import Names, Parameters
 from auglm.posterior.predict import Prediction, intervals, new_target, read_rows, target, thinned
 from auglm.posterior.predictors import LinearPredictors
+from auglm.posterior.r2 import r2
 from auglm.posterior.ratios import ratios
+from auglm.posterior.residuals import one_draw, quantile_residuals
+from auglm.posterior.statistics import Statistic
 from auglm.posterior.summary import summarise, weigh_claims
 from auglm.posterior.survival import survival, survival_prediction
-from auglm.posterior.tables import Table
 from auglm.settings import Seed, seed_sequence
 from auglm.specification.run import Run
 from auglm.specification.specification import ROW, Specification
@@ -326,10 +328,29 @@ class Fit[M: Specified]:
         return result
 
     def r2(self, *, prob: float = 0.95) -> pd.DataFrame:
-        """Bayesian R²: the variance of the fitted means, as a share of that plus the model's residual variance."""
-        return Table.describing(
-            checks.r2(self._specification, self._run.posterior).reshape(1, *self._parameters.shape), ["R2"], prob
-        )
+        """Bayesian R²: the variance of the fitted means, as a share of that plus the model's residual variance.
+
+        A mixed model has a second row, "marginal R2", in which the variance between groups counts as unexplained.
+        """
+        return r2(self._specification, self._run.posterior, prob)
+
+    def residuals(self, random_seed: Seed = None) -> pd.Series:
+        """Randomised quantile residuals, one for each row: independent standard normals if the model is right.
+
+        They take the parameters from one posterior draw, so another seed gives others that are as valid.
+        """
+        specification, rng = self._specification, generator(random_seed)
+        found = quantile_residuals(specification, one_draw(specification, self._run.posterior, rng), rng)
+        return pd.Series(found, specification.rows.index.copy(), name="residual")
+
+    def prior_sensitivity(self, parameters: Names = None) -> pd.DataFrame:
+        """How far each parameter moves as the prior, or the likelihood, is raised to a power near 1.
+
+        A `prior` of 0.05 or more gets a `diagnosis`. `parameters` is as for `summary`.
+        """
+        from auglm.posterior.sensitivity import prior_sensitivity
+
+        return prior_sensitivity(self._parameters, parameters)
 
     def check_dispersion(self, *, draws: int | None = 250, random_seed: Seed = None) -> checks.Dispersion:
         """Whether the data vary more or less than data simulated from `draws` of each chain.
@@ -345,6 +366,46 @@ class Fit[M: Specified]:
         from auglm.plots.parameters import plot_marginals
 
         return plot_marginals(self._parameters, parameters, prob)
+
+    def plot_priors(self, parameters: Names = None, *, random_seed: Seed = 0) -> "Figure":
+        """Each parameter's prior under its posterior. `parameters` is as for `summary`."""
+        from auglm.plots.parameters import plot_priors
+
+        return plot_priors(self._parameters, parameters, generator(random_seed))
+
+    def plot_forest(
+        self,
+        parameters: Names | pd.DataFrame = None,
+        *,
+        beside: Mapping[str, Any] | None = None,
+        label: str = "this fit",
+        reference: float | None = 0,
+        log: bool = False,
+        prob: float = 0.95,
+        ax: "Axes | None" = None,
+    ) -> "Axes":
+        """Medians and intervals, one to a line.
+
+        Parameters
+        ----------
+        parameters
+            As for `summary`, or any table of estimates, such as `fit.ratios()`. By default, the slopes.
+        beside
+            Other fits or tables by name, whose rows share a line with those of the same label. This one is `label`.
+        reference
+            Where to draw a line. On a `log` scale, 0 stands for a ratio of 1.
+        """
+        from auglm.plots.forest import plot_forest, summaries
+
+        if not isinstance(beside, Mapping | None) or label in (beside or {}):
+            raise ValueError(f"beside must be a dict, as in {{'other': fit2}}, with names other than {label!r}.")
+        names, own = (None, parameters) if isinstance(parameters, pd.DataFrame) else (parameters, self)
+        given = {label: own, **(beside or {})}
+        found = summaries({name: one._parameters for name, one in given.items() if isinstance(one, Fit)}, names, prob)
+        tables = {
+            name: found.get(name, one) for name, one in given.items() if name in found or not isinstance(one, Fit)
+        }
+        return plot_forest(tables, 1 if log and reference == 0 else reference, log, ax)
 
     def plot_trace(self, parameters: Names = None) -> "Figure":
         """Each parameter's draws in order, a line for each chain. `parameters` is as for `summary`."""
@@ -381,22 +442,40 @@ class Fit[M: Specified]:
         x: str | None = None,
         by: str | None = None,
         *,
+        facet: str | None = None,
         at: Mapping[str, Any] | None = None,
+        x_range: tuple[Any, Any] | None = None,
+        log: bool | str = False,
+        points: str | bool = "auto",
         kind: str = "mean",
         prob: float = 0.95,
         random_seed: Seed = 0,
         ax: "Axes | None" = None,
-    ) -> "Axes":
+    ) -> "Axes | Figure":
         """The fitted curve along the column `x`, with its band, over the data; one for each level of `by`.
 
         Other numbers are held at their means and other factors at their commonest level, unless `at` sets them.
-        Group effects are left out, but for the groups that `x`, `by` or `at` name. `kind` is as for `predict`.
-        """
-        from auglm.plots.predictions import plot_curve
+        Group effects are left out, but for the groups that `x`, `by`, `facet` or `at` name.
 
-        rng = generator(random_seed)
-        curves = fitted_curves(self._specification, self._run.posterior, x, by, at, kind, prob, rng)
-        return plot_curve(self._specification, curves, by, kind, prob, ax)
+        Parameters
+        ----------
+        facet
+            A column with a panel for each of its levels. The result is then the figure, and not its axes.
+        x_range
+            The ends of the curve, within the data or beyond them.
+        log
+            The axes with a log scale: "x", "y" or "xy". True means "y".
+        points
+            "raw" for every row, "binned" for means in bins, or "none". By default, 0/1 data and classes are binned.
+        kind
+            As for `predict`.
+        """
+        from auglm.plots.curves import log_axes, plot_curve
+
+        view = View(x, by, facet, at, x_range, "x" in (logs := log_axes(log)))
+        return plot_curve(
+            self._specification, self._run.posterior, view, kind, logs, points, prob, generator(random_seed), ax
+        )
 
     def plot_survival(
         self,
@@ -433,12 +512,34 @@ class Fit[M: Specified]:
         return plot_predictive(self._specification, self._prediction(data, kind, groups, None, random_seed), label, ax)
 
     def plot_check(
-        self, *, prior: bool = False, prob: float = 0.95, random_seed: Seed = 0, ax: "Axes | None" = None
+        self,
+        stat: Statistic | None = None,
+        by: Any = None,
+        *,
+        prior: bool = False,
+        prob: float = 0.95,
+        random_seed: Seed = 0,
+        ax: "Axes | None" = None,
     ) -> "Axes":
-        """The response beside data sets simulated from the posterior, or with `prior`, from the prior."""
+        """The response beside data sets simulated from the posterior, or with `prior`, from the prior.
+
+        Parameters
+        ----------
+        stat
+            Compare only this statistic: "zeros", "mean", "median", "sd", "min", "max", or any function of an array.
+        by
+            Compare it, or else the mean, at each value of a model's column, or of a Series such as `data["site"]`.
+        """
         from auglm.plots.checks import plot_check
 
-        return plot_check(self._specification, None if prior else self._run.posterior, prob, generator(random_seed), ax)
+        posterior = None if prior else self._run.posterior
+        return plot_check(self._specification, posterior, stat, by, prob, generator(random_seed), ax)
+
+    def plot_residuals(self, by: Any = None, *, prob: float = 0.95, random_seed: Seed = 0) -> "Figure":
+        """The `residuals` against the normal, and against the fitted mean or `by`, which is as for `plot_check`."""
+        from auglm.plots.residuals import plot_residuals
+
+        return plot_residuals(self._specification, self._run.posterior, by, prob, generator(random_seed))
 
     def plot_dispersion(self, *, random_seed: Seed = 0, ax: "Axes | None" = None) -> "Axes":
         """The statistic of `check_dispersion`, for the data and for simulated data."""

@@ -20,6 +20,7 @@ from auglm.marking import DrawsCheck, read_draws, reference_length
 from auglm.numerics.blas import single_threaded_blas
 from auglm.posterior.diagnostics import ConvergenceWarning, convergence_problems
 from auglm.posterior.smooths import small_bases
+from auglm.posterior.statistics import Statistic
 from auglm.priors.prior import Prior
 from auglm.sampling.search import Search
 from auglm.sampling.sweeps import Sweeps
@@ -211,6 +212,8 @@ class Model:
 
     def plot_check(
         self,
+        stat: Statistic | None = None,
+        by: Any = None,
         *,
         prob: float = 0.95,
         random_seed: Seed = 0,
@@ -219,7 +222,7 @@ class Model:
         """The response beside data sets simulated from the prior. The arguments are those of `Fit.plot_check`."""
         from auglm.plots.checks import plot_check
 
-        return plot_check(self._specification, None, prob, generator(random_seed), ax)
+        return plot_check(self._specification, None, stat, by, prob, generator(random_seed), ax)
 
     def compare_samplers(
         self, samplers: Samplers = ("gibbs", "nuts"), *, max_seconds: float = 60, **options: Any

@@ -12,27 +12,32 @@ from auglm.messages import unknown
 from auglm.plots.style import (
     COLOURS,
     GREY,
-    INK,
     SIZE,
+    bulk,
     colour,
     density,
     density_axis,
     finish,
     grid,
+    ink,
     legend,
     literal,
+    panels,
+    shown_once,
     single,
 )
 from auglm.posterior.claims import evaluate
+from auglm.posterior.coefficients import Effects
 from auglm.posterior.parameters import LabelledDraws, Names, Parameters
 from auglm.posterior.predictors import LinearPredictors
+from auglm.posterior.prior import draw_proper_priors
 from auglm.posterior.tables import describe, rounded
 from auglm.specification.run import Run
-from auglm.terms.base import storable
 
 MOST_PANELS = 36
-_MOST_LABELS = 40
+_MOST_LABELS = 120
 _MOST_POINTS = 2000
+_PRIOR_DRAWS = 10_000
 
 
 def chosen(parameters: Parameters, names: Names, most: int = MOST_PANELS) -> LabelledDraws:
@@ -63,7 +68,7 @@ def _through_arviz(plot: Any, block: LabelledDraws, height: float, **options: An
         figure_kwargs={"figsize": size, "layout": "constrained"},
         **options,
     )
-    figure = collection.viz["figure"].item()
+    figure = shown_once(collection.viz["figure"].item())
     figure.get_layout_engine().set(hspace=0.08, wspace=0.05)
     return figure, [collection.get_target(name, {}) for name in data]
 
@@ -82,8 +87,8 @@ def plot_marginals(parameters: Parameters, names: Names, prob: float) -> Figure:
     visuals = {
         "dist": {"color": COLOURS[0], "width": 2},
         "face": {"color": COLOURS[0], "alpha": 0.15},
-        "credible_interval": {"color": INK, "width": 3},
-        "point_estimate": {"color": INK, "size": 60},
+        "credible_interval": {"color": ink(), "width": 3},
+        "point_estimate": {"color": ink(), "size": 60},
         "point_estimate_text": False,
     }
     figure, axes = _through_arviz(
@@ -111,6 +116,41 @@ def plot_trace(parameters: Parameters, names: Names) -> Figure:
     return figure
 
 
+def plot_priors(parameters: Parameters, names: Names, rng: np.random.Generator) -> Figure:
+    """A prior far wider than its posterior is shown only near that, and drawn up to a height that can be seen."""
+    block, specification = chosen(parameters, names), parameters.specification
+    priors = chosen(Parameters(specification, draw_proper_priors(specification, _PRIOR_DRAWS, rng)), names)
+    figure, axes = panels(len(block.labels), 3.5, 2.3)
+    for ax, label, draws, prior in zip(axes, block.labels, block.draws, priors.draws, strict=True):
+        x, height = density(draws.ravel())
+        ax.plot(x, height, color=COLOURS[0], linewidth=2, zorder=3)
+        ax.fill_between(x, height, color=COLOURS[0], alpha=0.25, linewidth=0, zorder=3)
+        note = "the prior is improper"
+        if np.isfinite(prior).any():
+            (low, high), reach, top = bulk(prior.ravel()), 2 * np.ptp(x), height.max()
+            view = max(min(low, x[0]), x[0] - reach), min(max(high, x[-1]), x[-1] + reach)
+            x, height = density(prior.ravel(), (low, high))
+            near = np.linspace(max(view[0], low), min(view[1], high), 200)
+            near = near if near[0] < near[-1] else np.array(view)
+            height = np.interp(near, x, height, 0, 0)
+            times = 10 ** np.floor(np.log10(max(0.7 * top / height.max(), 1))) if height.any() else 1
+            ax.fill_between(near, times * height, color=COLOURS[4], alpha=0.3, linewidth=0)
+            ax.plot(near, times * height, color=COLOURS[4], linewidth=2)
+            ax.set_xlim(view)
+            note = (
+                f"prior drawn {times:,.0f} times as high" * bool(times > 1)
+                if height.any()
+                else "the prior lies elsewhere"
+            )
+        density_axis(finish(ax, title=label), most_ticks=5)
+        ax.set_xlabel(note, fontsize=SIZE - 2)
+    handles = [
+        Line2D([], [], color=COLOURS[j], linewidth=2, label=text) for j, text in ((4, "prior"), (0, "posterior"))
+    ]
+    figure.legend(handles=handles, loc="outside lower center", ncols=2, frameon=False, fontsize=SIZE - 1)
+    return figure
+
+
 def plot_derived(parameters: Parameters, expression: str, prob: float, ax: Axes | None) -> Axes:
     draws = evaluate(expression, parameters).ravel()
     median, low, high = describe(draws[None], prob)[0, 2:]
@@ -118,40 +158,31 @@ def plot_derived(parameters: Parameters, expression: str, prob: float, ax: Axes 
     ax = single(ax)
     ax.plot(x, height, color=COLOURS[0], linewidth=2)
     ax.fill_between(x, height, where=(x >= low) & (x <= high), color=COLOURS[0], alpha=0.25, linewidth=0)
-    ax.vlines(median, 0, np.interp(median, x, height), color=INK)
+    ax.vlines(median, 0, np.interp(median, x, height), color=ink())
     density_axis(finish(ax, expression, title=_estimate(draws, prob)))
     return ax
 
 
 def plot_effects(parameters: Parameters, group: str | None, prob: float) -> Figure:
-    specification = parameters.specification
-    terms = [
-        (c.parameter.prefix, term) for c in specification.predictors for term in c.design(specification.rows).groups
-    ]
-    if not terms:
-        raise ValueError("The model has no group terms, such as (1 | group).")
-    group = terms[0][1].name if group is None else group
-    if not (shown := [(prefix, term) for prefix, term in terms if term.name == group]):
-        raise unknown("group", group, dict.fromkeys(term.name for _, term in terms))
-    levels, panels = shown[0][1].levels, {}
-    for prefix, term in shown:
-        effects = parameters.posterior[storable(f"{prefix}effects({term.name})")]
-        for j, column in enumerate(term.columns):
-            panels[prefix + column] = describe(np.moveaxis(effects[..., j], 2, 0), prob)[:, 2:]
-
-    few = len(levels) <= _MOST_LABELS
-    order = np.argsort(next(iter(panels.values()))[:, 0]) if len(levels) > 8 else np.arange(len(levels))[::-1]
-    size = (2.5 + 3.2 * len(panels), 1.9 + 0.24 * len(levels) if few else 5)
-    figure, axes = grid(1, len(panels), size, sharey=True)
-    for ax, (column, values) in zip(axes[0], panels.items(), strict=True):
+    group, levels, columns = Effects.of(parameters.specification, parameters.posterior, group)
+    estimates = {column: describe(draws, prob)[:, 2:] for column, draws in columns.items()}
+    few, height = len(levels) <= _MOST_LABELS, 0.24 if len(levels) <= 40 else 0.16
+    order = np.argsort(next(iter(estimates.values()))[:, 0]) if len(levels) > 8 else np.arange(len(levels))[::-1]
+    size = (2.5 + 3.2 * len(estimates), 1.9 + height * len(levels) if few else 6)
+    figure, axes = grid(1, len(estimates), size, sharey=True)
+    for ax, (column, values) in zip(axes[0], estimates.items(), strict=True):
         (median, low, high), y = values[order].T, np.arange(len(levels))
         ax.axvline(0, color=GREY, linewidth=1, linestyle="--")
-        ax.hlines(y, low, high, color=COLOURS[0], linewidth=2.5 if few else 0.6, alpha=1 if few else 0.5)
-        ax.plot(median, y, "o", color=INK, markersize=5 if few else 1)
+        ax.hlines(y, low, high, color=COLOURS[0], linewidth=2.5 if few else 0.6, alpha=1 if few else 0.6)
+        ax.plot(median, y, "o", color=ink(), markersize=20 * height if few else 1)
         finish(ax, title=column).set_ylim(-0.7, len(levels) - 0.3)
-    labels = [literal(levels[j]) for j in order] if few else []
-    axes[0, 0].set_yticks(range(len(labels)), labels)
-    axes[0, 0].set_ylabel(literal(group if few else f"{group}: {len(levels):,} levels, sorted"), fontsize=SIZE)
+    named = np.arange(len(levels)) if few else np.linspace(0, len(levels) - 1, 25).round().astype(int)
+    axes[0, 0].set_yticks(
+        named, [literal(levels[j]) for j in order[named]], fontsize=SIZE - (1 if len(levels) <= 40 else 3)
+    )
+    axes[0, 0].set_ylabel(
+        literal(group if few else f"{group}: {len(levels):,} levels, sorted, of which 25 are named"), fontsize=SIZE
+    )
     figure.supxlabel(f"group effect: median and {100 * prob:g}% interval", fontsize=SIZE)
     return figure
 

@@ -7,7 +7,7 @@ from matplotlib.figure import Figure
 from scipy.spatial import KDTree
 
 from auglm.formula.smooths import Axis
-from auglm.plots.style import COLOURS, GREY, INK, SIZE, finish, grid
+from auglm.plots.style import COLOURS, GREY, SIZE, finish, grid, ink
 from auglm.posterior.smooths import surfaces
 from auglm.posterior.tables import describe, tails
 from auglm.specification.specification import Posterior, Specification
@@ -64,7 +64,7 @@ def _curve(ax: Axes, surface: Surface, seen: np.ndarray, prob: float) -> None:
     ax.fill_between(_shown(axis, x), low, high, color=COLOURS[0], alpha=0.25, linewidth=0)
     ax.plot(_shown(axis, x), median, color=COLOURS[0], linewidth=2)
     marks = _some(seen % axis.period if axis.period else seen)[:, 0]
-    ax.plot(_shown(axis, marks), 0 * marks + 0.02, "|", color=INK, alpha=0.4, transform=ax.get_xaxis_transform())
+    ax.plot(_shown(axis, marks), 0 * marks + 0.02, "|", color=ink(), alpha=0.4, transform=ax.get_xaxis_transform())
     _label(ax, surface, f"median and {100 * prob:g}% band", surface.label)
 
 
@@ -81,5 +81,5 @@ def _maps(of_median: Axes, of_width: Axes, surface: Surface, seen: np.ndarray, p
     ):
         filled = ax.contourf(*map(_shown, surface.axes, points.transpose(2, 0, 1), strict=True), z, 14, **colours)
         ax.figure.colorbar(filled, ax=ax).ax.tick_params(labelsize=SIZE - 1)
-        ax.scatter(*map(_shown, surface.axes, _some(seen).T, strict=True), s=4, color=INK, alpha=0.5, linewidths=0)
+        ax.scatter(*map(_shown, surface.axes, _some(seen).T, strict=True), s=4, color=GREY, alpha=0.5, linewidths=0)
         _label(ax, surface, surface.axes[1].name, f"{surface.label}: {title}")

@@ -177,7 +177,7 @@ class Table(pd.DataFrame):
     @property
     def _has_formats(self) -> bool:
         """False once it has been reshaped into something else."""
-        return any(name in _FORMATS or name == "sd" or _is_quantile(name) for name in map(str, self.columns))
+        return any(name in _FORMATS or name == "sd" or is_quantile(name) for name in map(str, self.columns))
 
     def _ends(self) -> pd.DataFrame:
         """Only the rows that are shown, and one more for pandas to put its dots in."""
@@ -186,7 +186,7 @@ class Table(pd.DataFrame):
     @staticmethod
     def _texts(shown: pd.DataFrame) -> pd.DataFrame:
         columns = [(str(name), values.to_numpy()) for name, values in shown.items()]
-        ends = {name: x for name, x in columns if _is_quantile(name) and x.dtype.kind == "f"}
+        ends = {name: x for name, x in columns if is_quantile(name) and x.dtype.kind == "f"}
         with np.errstate(all="ignore"):
             sds = next((x for name, x in columns if name == "sd" and x.dtype.kind == "f"), np.zeros(len(shown)))
             widths = np.ptp(list(ends.values()), axis=0) if len(ends) > 1 else 4 * sds
@@ -215,7 +215,7 @@ class Table(pd.DataFrame):
         return self._texts(self._ends()).to_html(max_rows=_MOST_ROWS, classes=NO_MATHJAX, border=0) + more
 
 
-def _is_quantile(name: str) -> bool:
+def is_quantile(name: str) -> bool:
     return name[:1] == "q" and name[1:2].isdigit()
 
 
