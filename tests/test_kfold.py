@@ -160,3 +160,10 @@ def test_kfold_survives_a_lost_worker(client, tmp_path):
     remote = Model(*MIXED).kfold(3, executor=executor, **QUIET)
     assert executor.marker.exists() and executor.count == 4
     assert remote.elpd_i.identical(Model(*MIXED).kfold(3, **QUIET).elpd_i)
+
+
+@pytest.mark.filterwarnings("ignore::auglm.ConvergenceWarning")
+def test_without_a_seed_any_two_models_share_their_folds():
+    data = simulated("gaussian")
+    first, second = (Model(f"y ~ {right}", data).kfold(3, draws=100, chains=1) for right in ("1", "x"))
+    assert len(auglm.compare({"a": first, "b": second})) == 2

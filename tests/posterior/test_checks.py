@@ -27,7 +27,7 @@ def test_log_likelihood_and_r2_follow_the_law(family, modelled):
     trials = data.n.to_numpy() if family in WITH_TRIALS else np.ones(len(data), int)
     means, variances = (np.repeat(moment / trials, trials, axis=1) for moment in (law.mean(), law.var()))
     explained = means.var(axis=1, ddof=1)
-    assert fit.r2()["mean"].item() == pytest.approx((explained / (explained + variances.mean(axis=1))).mean())
+    assert fit.r2().loc["R2", "mean"] == pytest.approx((explained / (explained + variances.mean(axis=1))).mean())
 
 
 @pytest.mark.parametrize("labels", [{"ant": "ant", "bee": "bee", "cat": "cat"}, {"ant": 2, "bee": 5, "cat": 10}])

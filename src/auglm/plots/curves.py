@@ -12,6 +12,7 @@ from matplotlib.lines import Line2D
 from auglm.messages import listing, unknown
 from auglm.plots.points import cut_outliers, draw_rows, in_bins, observed
 from auglm.plots.predictions import quantity
+from auglm.plots.stacked import draw_stacks
 from auglm.plots.style import (
     COLOURS,
     GREY,
@@ -58,7 +59,6 @@ def plot_curve(
     kind = "mean" if kind == "response" and specification.classes else kind  # a new response's class has this chance
     are_events = specification.family.mean_is_probability and specification.outcome.trials.max() == 1
     points = "none" if kind not in ("mean", "response") else points
-    points = ("binned" if are_events else "raw") if points == "auto" else points
     fitted = fitted_curves(specification, posterior, view, kind, prob, rng)
     bands = np.concatenate([curve.estimates.ravel() for curve in fitted.curves])
     if "y" in logs and not (bands > 0).any():
@@ -68,15 +68,23 @@ def plot_curve(
     figure, axes = panels(len(names), 3.4, 2.9, sharex=True, sharey=True) if view.facet else (None, [single(ax)])
     classes = class_index(specification, kind)
     painter = _Painter(specification, fitted, labels, [""] if classes is None else list(classes), bool(view.by))
-    for curve in fitted.curves:
-        painter.draw(axes[names.index(curve.panel)], curve, points, are_events, "y" in logs)
+    # Stacks would hide one another along a number, so several curves there are drawn as lines.
+    is_stacked = fitted.curves[0].cumulative is not None and (fitted.levels or len(labels) == 1)
+    if is_stacked := is_stacked and points != "binned" and "y" not in logs:
+        for one, name in zip(axes, names, strict=True):
+            own = fitted._replace(curves=[curve for curve in fitted.curves if curve.panel == name])
+            entries = draw_stacks(one, own, tuple(painter.classes), None if points == "none" else specification.outcome)
+    else:
+        points = ("binned" if are_events else "raw") if points == "auto" else points
+        for curve in fitted.curves:
+            painter.draw(axes[names.index(curve.panel)], curve, points, are_events, "y" in logs)
+        entries = [] if painter.many else [(handle, label) for label, handle in painter.entries.items()]
     beyond = cut_outliers(axes, bands) if "y" not in logs else 0
     for one in axes:
         _scale(one, fitted, logs, fitted.x in specification.design.dates)
-    if 1 < len(painter.entries) <= 12 and not painter.many:
-        entries, beside = [(handle, label) for label, handle in painter.entries.items()], figure or axes[0]
+    if 1 < len(entries) <= 12:
         place = {"loc": "outside right center"} if figure else {"loc": "center left", "bbox_to_anchor": (1, 0.5)}
-        legend(beside, entries, view.by, **place)
+        legend(figure or axes[0], entries, specification.design.response.name if is_stacked else view.by, **place)
 
     band = f"{100 * prob:g}% {'prediction interval' if kind == 'response' else 'interval'}"
     title = (

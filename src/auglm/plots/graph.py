@@ -13,7 +13,7 @@ from matplotlib.textpath import text_to_path
 from auglm.display.graph import GraphNode
 from auglm.display.markup import GREEK
 from auglm.notation import Symbol
-from auglm.plots.style import INK, SIZE, literal
+from auglm.plots.style import INK, SIZE, ink, literal
 
 # Lengths are in points.
 _HEIGHT, _GAP, _STEP = 46, 14, 105
@@ -79,7 +79,7 @@ def draw_graph(nodes: list[GraphNode]) -> Axes:
         ax.text(joint + 1, y[j] - 8.5, literal(subscript), size=_SMALL, color=INK)
     for j, node in enumerate(nodes):
         if (child := node.child) is not None:
-            arrow: dict[str, Any] = {"arrowstyle": "-|>", "mutation_scale": 13, "color": INK, "shrinkA": 0}
+            arrow: dict[str, Any] = {"arrowstyle": "-|>", "mutation_scale": 13, "color": ink(), "shrinkA": 0}
             end = (x[child], y[child])
             ax.add_patch(FancyArrowPatch((x[j], y[j] - _HEIGHT / 2), end, patchB=shapes[child], zorder=0, **arrow))
 

@@ -7,14 +7,14 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from scipy.special import betaincinv, ndtri
 
-from auglm.plots.style import COLOURS, GREY, finish, grid, ink, label_levels, legend
+from auglm.plots.style import COLOURS, GREY, SIZE, finish, grid, ink, label_levels, legend
 from auglm.posterior.residuals import one_draw, quantile_residuals
 from auglm.posterior.statistics import Split, repeated_rows
 from auglm.posterior.tables import tails
 from auglm.specification.specification import Posterior, Specification
 
 _MOST_POINTS = 3000
-_FURTHEST = 40.0
+_FURTHEST = 6
 
 
 def plot_residuals(
@@ -40,6 +40,8 @@ def plot_residuals(
     figure, ((left, right),) = grid(1, 2, (11, 4.5), width_ratios=(2, 3))
     _against_the_normal(left, residuals, quantiles)
     _against_a_column(right, residuals, split, prob, rng)
+    if far := (np.abs(residuals) == _FURTHEST).sum():
+        left.set_title(f"against the normal\n{far} beyond ±{_FURTHEST}, drawn there", fontsize=SIZE + 1)
     return figure
 
 

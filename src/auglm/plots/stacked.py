@@ -15,7 +15,9 @@ _MOST_INTERVALS = 12
 _MOST_MARKS = 5000
 
 
-def draw_stacks(ax: Axes, fitted: Curves, classes: tuple[str, ...], outcome: Outcome) -> list[tuple[Artist, str]]:
+def draw_stacks(
+    ax: Axes, fitted: Curves, classes: tuple[str, ...], outcome: Outcome | None
+) -> list[tuple[Artist, str]]:
     """Areas along a number, with a rug above for each class's rows; bars along a factor. Returns the legend."""
     shades = colormaps["viridis"](np.linspace(0.25, 1, len(classes)))
     width = 0.8 / len(fitted.curves)
@@ -25,11 +27,13 @@ def draw_stacks(ax: Axes, fitted: Curves, classes: tuple[str, ...], outcome: Out
             _bars(ax, curve, x, 0.92 * width, shades, curve.label if len(fitted.curves) > 1 else "")
         else:
             _areas(ax, x := curve.x, curve, shades)
-            rows = np.flatnonzero(outcome.counts)[:: -(-len(outcome.y) // _MOST_MARKS)]
+        if outcome and not fitted.levels:
+            shown = curve.rows & (outcome.counts > 0) & (fitted.positions >= x[0]) & (fitted.positions <= x[-1])
+            rows = np.flatnonzero(shown)[:: -(-len(outcome.y) // _MOST_MARKS)]
             y = outcome.y[rows].astype(int)
             ax.scatter(fitted.positions[rows], 1.02 + 0.12 * y / (len(classes) - 1), 16, shades[y], marker="|")
         ax.plot(x[curve.prior_decides], np.full(curve.prior_decides.sum(), 0.5), "x", color=INK)
-    ax.set_ylim(0, 1.16 if len(fitted.curves) > 1 or not fitted.levels else 1)
+    ax.set_ylim(0, 1.16 if len(fitted.curves) > 1 or (outcome and not fitted.levels) else 1)
     ax.set_yticks(np.linspace(0, 1, 6))
     named = np.unique(np.linspace(0, len(classes) - 1, _MOST_NAMED).round().astype(int))
     return [(Patch(color=shades[k]), classes[k]) for k in named[::-1]]

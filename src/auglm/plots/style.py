@@ -99,7 +99,7 @@ def density_axis(ax: Axes, most_ticks: int = 9) -> None:
     ax.xaxis.set_major_locator(MaxNLocator(most_ticks, steps=[1, 2, 5, 10]))
 
 
-def legend(ax: Axes, entries: Sequence[tuple[Any, str]], title: str | None = None, **options: Any) -> None:
+def legend(ax: Axes | Figure, entries: Sequence[tuple[Any, str]], title: str | None = None, **options: Any) -> None:
     drawn = ax.legend(
         [handle for handle, _ in entries],
         ["?"] * len(entries),

@@ -196,7 +196,7 @@ class Table(pd.DataFrame):
                 texts[:, j] = list(map(str, values))
             elif name in (*_ESTIMATES, *ends):
                 texts[:, j] = list(map(rounded, values, widths, strict=True))
-            elif name in ("probability", "edf"):  # only some rows have one
+            elif name in ("probability", "edf", "p_worse"):  # only some rows have one
                 texts[:, j] = ["" if np.isnan(value) else format(value, _FORMATS[name]) for value in values]
             else:
                 texts[:, j] = [format(value, _FORMATS.get(name, ".4g")) for value in values]

@@ -188,6 +188,13 @@ class Term(ABC):
         """From every term's `draw_prior`, those of its variables whose prior depends on another term's."""
         return {}
 
+    def draw_proper_prior(self, size: int, rng: np.random.Generator) -> Posterior:
+        """As `draw_prior`, but with NaN for whatever has an improper prior."""
+        try:
+            return self.draw_prior(size, rng)
+        except ValueError:
+            return {variable.name: np.full((size, *variable.shape), np.nan) for variable in self.variables}
+
     def equally_likely(self, draws: Posterior) -> Posterior:
         """Its variables with their part that the training rows cannot see times -2; empty if there is no such part."""
         return {}

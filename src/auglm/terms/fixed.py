@@ -136,6 +136,15 @@ class FixedEffects(Term):
         beta[:, prior.gaussian] = np.linalg.solve(prior.root[:, prior.gaussian], right.T).T
         return {self.name: beta} | taus
 
+    def draw_proper_prior(self, size: int, rng: np.random.Generator) -> Posterior:
+        """A default that is given the coefficients with flat priors is improper too."""
+        prior, flat = self.prior, [j for columns, other in self.prior.others if other.is_flat for j in columns]
+        proper = replace(prior, others=tuple((columns, other) for columns, other in prior.others if not other.is_flat))
+        found = replace(self, prior=proper).draw_prior(size, rng)
+        ties = np.linalg.solve(prior.root[:, prior.gaussian], prior.root[:, flat])
+        found[self.name][:, [*flat, *prior.gaussian[(np.abs(ties) > 1e-9).any(axis=1)]]] = np.nan
+        return found
+
     def equally_likely(self, draws: Posterior) -> Posterior:
         columns, span = self._left_to_data
         if not (len(columns) and len(null := span.null)):
