@@ -26,6 +26,7 @@ def test_log_likelihood_and_r2_follow_the_law(family, modelled):
     np.testing.assert_allclose(flat(fit.log_likelihood(data.iloc[3:5])), expected[:, 3:5], atol=1e-7)
     trials = data.n.to_numpy() if family in WITH_TRIALS else np.ones(len(data), int)
     means, variances = (np.repeat(moment / trials, trials, axis=1) for moment in (law.mean(), law.var()))
+    variances = means * (1 - means) if family in WITH_TRIALS else variances  # of one trial, whatever its fellows do
     explained = means.var(axis=1, ddof=1)
     assert fit.r2().loc["R2", "mean"] == pytest.approx((explained / (explained + variances.mean(axis=1))).mean())
 
