@@ -22,6 +22,7 @@ from auglm.plots.style import (
     log_axis,
     single,
 )
+from auglm.plots.survival import plot_censored_check
 from auglm.posterior.checks import Dispersion, completed
 from auglm.posterior.predict import Prediction, Target, thinned
 from auglm.posterior.prior import draw_prior
@@ -89,7 +90,7 @@ def plot_check(
 
     specification = specification.repeated()
     sets = int(np.clip(_MOST_CELLS // len(specification.rows), _FEWEST_SETS, _SETS))
-    sets = sets if family.discrete or statistic else _CURVES
+    sets = sets if statistic or (family.discrete and not outcome.is_censored.any()) else _CURVES
     if posterior:
         draws = thinned(posterior, -(-sets // len(next(iter(posterior.values())))))
         y = completed(family, rng, one_draw(specification, posterior, rng), specification.outcome).ravel()
@@ -110,6 +111,8 @@ def plot_check(
         return ax
     trials, ax = specification.outcome.trials, single(ax)
     simulated = Prediction(specification, draws, Target(specification.rows, trials), "response", rng)
+    if outcome.is_censored.any():
+        return plot_censored_check(simulated, "posterior" if posterior else "prior", ax)
     if not family.discrete:
         _densities(ax, y, simulated)
         density_axis(finish(ax, name, title=title))

@@ -9,7 +9,7 @@ from matplotlib.lines import Line2D
 
 from auglm.families.base import Outcome
 from auglm.formula.factors import level_text
-from auglm.plots.style import COLOURS, GREY, INK, colour, finish, legend, single
+from auglm.plots.style import COLOURS, GREY, colour, finish, ink, legend, single
 from auglm.posterior.grid import Columns, column_names
 from auglm.posterior.groups import GroupChoice
 from auglm.posterior.predict import Prediction, thinned
@@ -83,10 +83,10 @@ def plot_survival(
         ax.fill_between(times, low, high, color=colour(j), alpha=0.2, linewidth=0)
         entries.append((ax.plot(times, median, color=colour(j), linewidth=2)[0], labels[j]))
     for j, part in enumerate(parts):
-        shade = colour(j) if len(parts) > 1 else INK
+        shade = colour(j) if len(parts) > 1 else ink()
         _steps(ax, outcome.take(part), family.discrete, times[0], color=shade, linewidth=1)
     name = _estimate_name(outcome, family.discrete) + ", all rows" * (data is not None and len(parts[0]) == len(frame))
-    legend(ax, [*entries, (Line2D([], [], color=GREY if len(parts) > 1 else INK, linewidth=1), name)])
+    legend(ax, [*entries, (Line2D([], [], color=GREY if len(parts) > 1 else ink(), linewidth=1), name)])
     return _finish(ax, specification, f"median and {100 * prob:g}% interval")
 
 
@@ -115,7 +115,7 @@ def plot_censored_check(simulated: Prediction, source: str, ax: Axes | None) -> 
     exact = replace(outcome, additions=replace(outcome.additions, censoring=None))
     for y in sets[~np.isnan(sets).any(axis=1)]:
         _steps(ax, replace(exact, y=y), family.discrete, times[0], with_entry, color=COLOURS[0], alpha=0.25, lw=0.8)
-    observed = _steps(ax, outcome, family.discrete, times[0], color=INK, linewidth=2.5)
+    observed = _steps(ax, outcome, family.discrete, times[0], color=ink(), linewidth=2.5)
     sample = Line2D([], [], color=COLOURS[0])
     legend(ax, [(observed, f"observed data ({name})"), (sample, f"{len(sets)} simulated data sets")])
     ax.set_xlim(times[0], times[-1])

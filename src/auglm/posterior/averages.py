@@ -127,7 +127,8 @@ class Averages:
         eta = LinearPredictors(self.specification, first.posterior, where.rows, first.key, where.averaged).at(
             slice(None)
         )
-        return [np.asfortranarray(values - values[:, :1]) for values in eta]
+        modelled = [m for m, predictor in enumerate(self.specification.predictors) if not predictor.is_constant]
+        return [np.asfortranarray(x - x[:, :1]) if m in modelled else np.zeros((1, 1)) for m, x in enumerate(eta)]
 
     def slopes(self, draws: Posterior, names: Sequence[str]) -> dict[str, np.ndarray]:
         """Shaped like `mean`, for each of the columns that does not act only in steps."""
