@@ -1,7 +1,8 @@
 """The Cholesky factor of a matrix whose unknowns form a tree, each tied only to its ancestors.
 
-Nested group effects are the branches of such a tree, and the coefficients are its dense trunk. Eliminating from the
-leaves inward fills no new entry, so Q and its factor L share one `Pattern`.
+This is the matrix's elimination tree. Two unknowns are "tied" if their entry of the matrix is not zero.
+Nested group effects are the branches (sparse blocks), and the coefficients are the trunk (the dense block).
+Eliminating from the leaves inward fills no new entry, so Q and its factor L share one `Pattern`.
 
 A tier is one effect of one factor, in all its levels, or one unknown of the trunk. Each unknown has one ancestor in
 every later tier, so the algorithm is the dense one, with a vector over the levels in place of each number.

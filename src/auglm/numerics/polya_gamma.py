@@ -106,7 +106,7 @@ def _draw_by_series(rng: Rng, b: float, z: float) -> float:
 
 @inline
 def draw_polya_gamma(rng: Rng, b: float, z: float) -> float:
-    """PG(b, z) for any shape b ≥ 0 and tilt z. NaN gives NaN."""
+    """PG(b, z) for any b ≥ 0 and z: exactly for whole b up to 4, else with three exact moments. NaN gives NaN."""
     z = abs(z)
     if not (0 < b < np.inf and z < np.inf):
         return 0 * (b + z)

@@ -1,7 +1,8 @@
 """The Gaussian conditional that every sampler shares.
 
-The predictor is eta = offset + W b, where b stacks the group effects γ and the coefficients β, and W = [Z X]. Let row i
-contribute kappa_i eta_i - omega_i eta_i²/2 to the log-density, and let b have the prior N(b0, P0⁻¹) given theta. Then
+The linear predictor is eta = offset + W b, where b stacks the group effects γ and the coefficients β, and W = [Z X].
+The scales, theta, are the logs of the group sds and atanh of their partial correlations. Given theta, b has the prior
+N(b0, P0⁻¹). If row i contributes kappa_i eta_i - omega_i eta_i²/2 to the log-density, then
 
     b | theta ~ N(V (P0 b0 + h), V),  where V⁻¹ = P0 + A,  A = W'ΩW  and  h = W'(kappa - Ω offset).
 
@@ -30,15 +31,16 @@ NO_PRECISION = 1e-60
 
 class Data(NamedTuple):
     y: np.ndarray
+    """The family's statistics for each row, such as (successes, trials)."""
     offset: np.ndarray
     W: Columns
 
 
 class Core(NamedTuple):
-    """All that the conditional of b depends on, but for theta."""
+    """The data's A and h, and the priors: all that the conditional of b depends on, but for theta."""
 
     pattern: Pattern | SparsePattern
-    """Where each entry of A and of L is stored."""
+    """A and L are flat arrays of their non-zero entries, and this says where each lies."""
     priors: Priors
     A: np.ndarray
     h: np.ndarray
@@ -59,7 +61,9 @@ class Conditional(NamedTuple):
     Lambda: np.ndarray
     """The effects' part of P0: the precision of a level's effects for each block, then any structures' weights."""
     L: np.ndarray
+    """The Cholesky factor of V⁻¹, with its diagonal stored as reciprocals."""
     c: np.ndarray
+    """L⁻¹(P0 b0 + h)."""
     log_weight: np.ndarray
     """One number: log p(theta) + ½ log det P0 - log det L. Adding ½ c'c gives theta's density with b integrated out."""
 
@@ -138,7 +142,7 @@ def solve_for_mean(core: Core, tau: float, given: Conditional) -> None:
 
 @entry
 def condition(core: Core, tau: float, given: Conditional) -> None:
-    """Complete the conditional, whose theta is set."""
+    """Factorise the precision at `given.theta`, which sets the rest of `given`."""
     factorise_precision(core, tau, given)
     solve_for_mean(core, tau, given)
 

@@ -41,7 +41,7 @@ class Priors(NamedTuple):
 
 @kernel
 def set_effects_precision(theta: np.ndarray, k: int, R: np.ndarray, R_inverse: np.ndarray, Lambda: np.ndarray) -> float:
-    """Lambda = Ψ0⁻¹ = (D R R' D)⁻¹, for the sds D and the correlations' Cholesky factor R. Returns ½ log det Lambda."""
+    """Lambda = (D R R' D)⁻¹, for the sds D and the correlations' Cholesky factor R. Returns ½ log det Lambda."""
     set_correlation_factor(theta[k:], k, R)
     half_log_det = 0.0
     for c in range(k):

@@ -55,7 +55,7 @@ class Effects(NamedTuple):
     stride: int
     k: int
     theta: int
-    """Where its log sds and then its partial correlations lie in theta."""
+    """Where its log sds, and then atanh of its partial correlations, lie in theta."""
     precision: np.ndarray | None = None
     """If the covariance is known, in which case it has no entries in theta."""
     columns: int = 0

@@ -1,7 +1,9 @@
-"""The Gibbs sweep. Albert-Chib, Pólya-gamma and the linear mixed model differ only in its first step.
+"""The Gibbs sweep that `fit(sampler="gibbs")` runs, for every augmentation and for the linear mixed model.
 
 `core/gaussian.py` gives the notation, `families/augmentations.py` the latent variables, and docs/samplers.md the
-bibliography. To step through a sweep in a debugger, set NUMBA_DISABLE_JIT=1 before importing auglm.
+bibliography. To step through a sweep in a debugger, set NUMBA_DISABLE_JIT=1 before importing auglm. The numbers there
+are not in your own units: `core/pack.py` shifts and rescales X and β, and may reorder the rows. `Model.sweeps()` gives
+them in yours.
 """
 
 import math
@@ -31,7 +33,7 @@ from auglm.sampling.core.trace import Trace, load, store
 from auglm.sampling.gibbs.expansion import rescale
 
 MOST_SQUARES = 1e15
-"""Σ (y - offset)²/sigma² cancels against c'c. Beyond this, rounding would decide the result, so sigma is rejected."""
+"""The largest Σ (y - offset)²/sigma². Beyond it, rounding would decide `log_marginal`, so that sigma is rejected."""
 NO_SIGMA = -1
 
 
@@ -58,12 +60,13 @@ class GibbsState(NamedTuple):
     eta: np.ndarray
     """(predictor, row)."""
     latent: np.ndarray
+    """Each row's latent variable, such as v. A Pólya-gamma ω is also the row's omega."""
     omega: np.ndarray
     """(1, 1, row), since split HMC has a matrix over the predictors for each row."""
     kappa: np.ndarray
     """(1, row)."""
     omega_varies: bool
-    """False for Albert-Chib, where W'ΩW is the same in every sweep."""
+    """False where W'ΩW is the same in every sweep, as for Albert-Chib and for a Gaussian response."""
     noise: Noise
     work: np.ndarray
     """Room for one tile of rows."""
@@ -80,9 +83,13 @@ def sweep(
     expansion: np.ndarray | None,
     state: GibbsState,
 ) -> None:
-    """One pass over the conditionals. theta is drawn with b integrated out, so the last two steps draw both jointly.
+    """One pass over the conditionals.
 
-    A Gaussian response with one sigma has no `augment`: its A and h never change, and a sweep visits no row.
+    A logit takes five steps: draw the latents ω; form the precision; factorise it, in `condition`; draw the scales
+    theta; draw the coefficients. theta is drawn with b integrated out, so the last two steps draw both jointly.
+
+    An argument is None if the model lacks that part: `shrunk` is for shrinkage priors, and `expansion` for
+    `expand=True`. A Gaussian response with one sigma has no `augment`, so its sweep visits no row.
     """
     if augment is not None:
         draw_latents(rng, augment, data, state)
@@ -93,7 +100,7 @@ def sweep(
         condition(core, noise_precision(state.noise, state.current), state.current)
     elif augment is not None:  # only h has changed, so the factor L stands
         solve_for_mean(core, 1.0, state.current)
-    if expansion is not None:  # expand=True: v ← g v
+    if expansion is not None:  # multiply every latent v by one random number
         rescale(rng, data, state.m, core, state.current, state.latent, state.omega[0, 0], state.kappa, expansion)
     draw_scales(rng, core, proposal, state)
     draw_coefficients(rng, core, state)
@@ -104,7 +111,8 @@ def draw_latents(rng: Rng, augment: Augment, data: Data, state: GibbsState) -> N
     """v or ω | b, y, independently for each row, given eta = offset + W b. The scheme also sets omega and kappa.
 
     Probit: v_i ~ N(eta_i, 1), cut at zero on the side that y_i says (Albert and Chib, 1993).
-    Logit: ω_i ~ PG(1, eta_i) (Polson and others, 2013).
+    Logit: ω_i ~ PG(trials_i, eta_i) (Polson and others, 2013).
+    For these, `augment` is `albert_chib` and `polya_gamma_binomial` of `families/augmentations.py`.
     """
     own = slice(state.m, state.m + 1)
     predict(data.W, state.b, data.offset[own], 0, len(state.latent), state.eta[own])
@@ -148,8 +156,9 @@ def draw_local_scales(rng: Rng, shrunk: np.ndarray, core: Core, state: GibbsStat
 def draw_scales(rng: Rng, core: Core, proposal: Proposal, state: GibbsState) -> None:
     """theta | ω, y with b integrated out: the group sds and correlations, any global scale, and a Gaussian's sigma.
 
-    p(theta | ω, y) ∝ p(theta) |P0|^½ |V|^½ exp(c'c/2), where P0, V and c depend on theta. That is no standard law,
-    so theta takes Metropolis moves. Drawn given b instead, a small sd and small effects would hold each other there.
+    p(theta | ω, y) ∝ p(theta) |P0|^½ |V|^½ exp(c'c/2 - b0'P0 b0/2), where P0, V and c depend on theta. That is no
+    standard distribution, so theta takes Metropolis moves. Drawn given b instead, a small sd and small effects would
+    hold each other there.
     """
     current, proposed, noise = state.current, state.proposed, state.noise
     log_p = log_marginal(noise, current)
