@@ -27,7 +27,8 @@ OTHERS = {
     "phi": (Prior("LogNormal", mu=3, sigma=0.5), stats.lognorm(0.5, scale=np.exp(3))),
     "shape": (Prior("Gamma", alpha=6, beta=1), stats.gamma(6)),
     "variance": (Prior("LogNormal", mu=-3, sigma=0.4), stats.lognorm(0.4, scale=np.exp(-3))),
-    "zi": (Prior("Beta", alpha=2, beta=4), stats.beta(2, 4)),
+    "nu": (Prior("Gamma", alpha=4, beta=1), stats.gamma(4)),
+    **dict.fromkeys(["zi", "hu", "zoi", "coi"], (Prior("Beta", alpha=2, beta=4), stats.beta(2, 4))),
 }
 
 
@@ -95,7 +96,9 @@ def calibrate(executor: Executor, families: list[str], replicates: int) -> dict[
 def draw(counts: dict[tuple[str, bool], pd.DataFrame], path: Path) -> None:
     import matplotlib.pyplot as plt
 
-    figure, grid = plt.subplots(4, 6, figsize=(12, 6.5), sharex=True, sharey=True, layout="constrained")
+    figure, grid = plt.subplots(
+        rows := -(-len(counts) // 6), 6, figsize=(14, 1.6 * rows), sharex=True, sharey=True, layout="constrained"
+    )
     for axes, ((name, grouped), table) in zip(grid.flat, counts.items(), strict=False):
         n = table.sum().iloc[0]
         axes.axhspan(*np.array(stats.binom.interval(0.99, n, 1 / BINS)) * BINS / n, color="0.88")
