@@ -222,7 +222,11 @@ class Prediction:
 
     def _law(self, rows: slice, eta: list[np.ndarray]) -> list[np.ndarray]:
         """What settles the prediction, as arrays shaped (draw, row)."""
-        return eta if self.kind == "response" or self.classes else [self.values(rows, eta, self.sds(rows))]
+        return (
+            eta[: len(eta) - len(self.rows.known)]
+            if self.kind == "response" or self.classes
+            else [self.values(rows, eta, self.sds(rows))]
+        )
 
     def whole(self) -> np.ndarray:
         """Shaped (chain, draw, row) or (chain, draw, row, class). Counts are integers, unless some are NaN."""
