@@ -48,7 +48,7 @@ def test_every_answer_and_picture_works_after_loading(followed, tmp_path):
         assert [line.get_drawstyle() for line in ax.lines] == ["default"] * 2 + ["steps-post"] * 2
         for curve, steps in zip(ax.lines[:2], ax.lines[2:], strict=True):
             assert np.abs(np.interp(steps.get_xdata(), *curve.get_data()) - steps.get_ydata()).max() < 0.15
-    loaded.plot_check()
+    assert "Kaplan-Meier" in loaded.plot_check().get_legend().get_texts()[0].get_text()
     loaded.plot_curve(), loaded.model.graph()
     plt.close("all")
 

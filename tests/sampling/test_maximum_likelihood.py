@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 import statsmodels.api as sm
+from laws import log_density
 from monte_carlo import FAMILY_LINKS, other_parameters, simulated
 from scipy import stats
 from statsmodels.base.model import GenericLikelihoodModel
@@ -30,7 +31,19 @@ def with_dispersion(log_density, y, X, link, family):
     return Likelihood(y, X, extra_params_names=["a"]).fit([*glm.params, start], method="newton", disp=False)
 
 
-def maximum_likelihood(name, link, frame):
+def by_scipy(name, link, frame, X, start):
+    """For a family that statsmodels lacks. Newton's method finds the maximum from any start that is near."""
+    y, n = frame.y.to_numpy(), frame.n.to_numpy()
+
+    class Likelihood(GenericLikelihoodModel):
+        def loglikeobs(self, values):
+            return log_density(name, y, n, link.inverse(X @ values[:2]), *values[2:])
+
+    names = [other.name for other in other_parameters(name)]
+    return Likelihood(y, X, extra_params_names=names).fit(start, method="newton", tol=1e-5, disp=False)
+
+
+def maximum_likelihood(name, link, frame, start):
     """Estimates and standard errors, the other parameter's on its link's scale."""
     y, X, link = frame.y.to_numpy(), sm.add_constant(frame.x.to_numpy()), LINKS[link]()
     match name:
@@ -58,6 +71,8 @@ def maximum_likelihood(name, link, frame):
             fit = BetaModel(y, X, link=link).fit(disp=False)
         case "categorical":
             fit = sm.MNLogit(y, X).fit(disp=False)
+        case _:
+            fit = by_scipy(name, link, frame, X, start)
     return np.ravel(fit.params, order="F"), np.ravel(fit.bse, order="F")
 
 
@@ -69,6 +84,6 @@ def test_lands_on_maximum_likelihood(name, link):
     draws = model.fit(random_seed=0, progressbar=False).draws()
     for other in other_parameters(name):
         draws[other.name] = other.link.forward(draws[other.name])
-    estimates, errors = maximum_likelihood(name, link, frame)
+    estimates, errors = maximum_likelihood(name, link, frame, start=draws.iloc[0].to_numpy())
     assert (np.abs(draws.median() - estimates) < 0.2 * errors).all()
     np.testing.assert_allclose(draws.std(), errors, rtol=0.08)

@@ -120,7 +120,7 @@ class Averages:
 
         Then the design is built once and not for each level, which would take time in the square of their number.
         """
-        if self.kind == "response" or not acts_alone(self.design, name):
+        if self.kind == "response" or name in self.design.uses.known or not acts_alone(self.design, name):
             return None
         one_row = with_values(grid.frame.iloc[[0] * len(levels)], {name: list(levels)})
         where = self._target(one_row)
