@@ -19,7 +19,8 @@ import pandas as pd
 from contenders import CONTENDERS, applies
 from workloads import WORKLOADS
 
-PEERS = ["nutpie", "nutpie low-rank", "PyMC NUTS", "rstanarm", "MCMCpack"]
+PEERS = ["nutpie", "nutpie low-rank", "PyMC NUTS", "rstanarm", "brms", "MCMCpack"]
+IN_R = ("rstanarm", "brms", "MCMCpack", "lme4")
 # Idle BLAS threads spin, which would be charged to the peers. Bytecode makes their imports as fast as a user's.
 ENVIRONMENT = os.environ | {"OPENBLAS_NUM_THREADS": "1", "OMP_NUM_THREADS": "1", "PYTHONDONTWRITEBYTECODE": ""}
 
@@ -75,13 +76,13 @@ def draw(table: pd.DataFrame, path: Path) -> None:
     table = table.sort_values("× best peer")
     _, axes = plt.subplots(figsize=(8, 0.3 * len(table) + 1.4), layout="constrained")
     axes.hlines(table.index, table[PEERS].max(axis=1), table["auglm"], color="0.8", zorder=0)
-    for name, marker in zip(["auglm", *PEERS], "osD^vP", strict=True):
+    for name, marker in zip(["auglm", *PEERS], "osD^v*P", strict=True):
         axes.scatter(table[name], table.index, label=name, marker=marker, s=50 if name == "auglm" else 22)
     for name, row in table.iterrows():
         axes.annotate(f"{row['× best peer']:.0f}×", (row["auglm"], name), (7, -3), textcoords="offset points")
     axes.set(xscale="log", xlabel="Effective draws per CPU second", xlim=(None, 3 * table["auglm"].max()))
     axes.spines[["top", "right"]].set_visible(False)
-    axes.figure.legend(loc="outside upper center", ncols=6, frameon=False, handletextpad=0, columnspacing=1)
+    axes.figure.legend(loc="outside upper center", ncols=7, frameon=False, handletextpad=0, columnspacing=1)
     axes.figure.savefig(path, dpi=110)
 
 
@@ -94,7 +95,7 @@ def main() -> None:
     parser.add_argument("--jobs", type=int, default=1, help="measurements at once; no more than there are cores")
     parser.add_argument("--figure", type=Path)
     options = parser.parse_args()
-    contenders = [c for c in options.contenders if shutil.which("Rscript") or c not in ("rstanarm", "MCMCpack", "lme4")]
+    contenders = [c for c in options.contenders if shutil.which("Rscript") or c not in IN_R]
     pairs = [(w, c) for w, c in product(options.workloads, contenders) if applies(c, WORKLOADS[w])]
     with ThreadPoolExecutor(options.jobs) as pool:
         results = pd.DataFrame(pool.map(lambda pair: measure(*pair, options.seeds, options.limit), pairs))
