@@ -141,6 +141,7 @@ def _model_group(specification: Specification, run: Run) -> xr.Dataset:
         is_factor = isinstance(column.dtype, pd.CategoricalDtype)
         arrays[f"column_{j}"] = (column.cat.codes if is_factor else column).to_numpy()
         columns.append({"name": name, "levels": column.cat.categories.tolist() if is_factor else None})
+        columns[-1]["ordered"] = is_factor and bool(column.cat.ordered)
     for j in range(frame.index.nlevels):
         description, values = _encode_index(frame.index.get_level_values(j))
         levels.append(description)
@@ -211,7 +212,9 @@ def _frame(record: dict[str, Any], group: xr.Dataset) -> pd.DataFrame:
     columns = {}
     for j, column in enumerate(record["columns"]):
         values = group[f"column_{j}"].to_numpy()
-        columns[column["name"]] = pd.Categorical.from_codes(values, column["levels"]) if column["levels"] else values
+        if column["levels"]:
+            values = pd.Categorical.from_codes(values, column["levels"], ordered=column.get("ordered", False))
+        columns[column["name"]] = values
     return pd.DataFrame(columns, levels[0] if len(levels) == 1 else pd.MultiIndex.from_arrays(levels))
 
 

@@ -9,7 +9,7 @@ from monte_carlo import TOLERANCE, by_chain, distance
 from scipy import stats
 from statsmodels.miscmodels.ordinal_model import OrderedModel
 
-from auglm import IdentificationWarning, Model, Prior
+from auglm import IdentificationWarning, Model, Prior, load
 from auglm.families import get_family
 from auglm.families.base import Outcome
 from auglm.posterior.predictors import LinearPredictors
@@ -89,6 +89,20 @@ def test_the_posterior_with_rare_classes_is_the_importance_sampled_one(link, sam
     priors = {"x": Prior("Normal")} | ({"threshold": Prior("Normal", mu=mean, sigma=1.5)} if mean else {})
     model = Model("y ~ x", {"x": x, "y": y}, "cumulative", link, priors)
     assert_is_importance_sampled(model, sampler, x, y, mean or 0, 1.5 if mean else 5, is_centred=not mean)
+
+
+@pytest.mark.parametrize(("link", "sampler"), [("logit", "auto"), ("probit", "gibbs")])
+def test_declared_classes_with_no_rows_keep_their_thresholds(link, sampler, tmp_path):
+    x, y = np.array([1.0, 2.5, 1.5, 2, 3]), np.array([1, 3, 1, 3, 4])
+    frame = pd.DataFrame({"x": x, "y": pd.Categorical.from_codes(y, list("abcde"), ordered=True)})
+    priors = {"x": Prior("Normal"), "threshold": Prior("Normal", sigma=1.5)}
+    with pytest.warns(IdentificationWarning, match="No row is in the class 'a', 'c'"):
+        model = Model("y ~ x", frame, "cumulative", link, priors)
+    assert_is_importance_sampled(model, sampler, x, y, 0, 1.5, is_centred=False)
+
+    model.fit(**QUIET).save(tmp_path / "fit.nc")
+    fit, new = load(tmp_path / "fit.nc"), pd.DataFrame({"x": [1.0, 1.0], "y": ["c", "a"]})
+    np.testing.assert_allclose(np.exp(fit.log_likelihood(new)), fit.predict(new).to_numpy()[:, :, 0, [2, 0]])
 
 
 def geweke_distance(steps=5000):

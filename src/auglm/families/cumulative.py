@@ -186,17 +186,16 @@ class Cumulative(Family):
 
 def _order(response: Response, levels: tuple[str, ...]) -> tuple[str, ...]:
     """A factor's classes from the lowest up. Alphabetical order is never taken for one."""
+    if response.order:
+        return response.order
     if all(map(_WHOLE_NUMBER.fullmatch, levels)):
         return tuple(sorted(levels, key=int))
     if levels in (("False", "True"), (f"not {levels[-1]}", levels[-1])) or len(levels) < 2:
         return levels
-    if list(levels) not in (sorted(levels), sorted(levels, key=str.casefold)):
-        return levels
     name = response.name
     raise ValueError(
         f"The cumulative family needs to know the order of the classes of {name}. List them from the lowest up, as in "
-        f"data[{name!r}] = pandas.Categorical(data[{name!r}], [{listing(map(repr, levels))}], ordered=True). "
-        "If their order is the alphabetical one, number them instead."
+        f"data[{name!r}] = pandas.Categorical(data[{name!r}], [{listing(map(repr, levels))}], ordered=True)."
     )
 
 

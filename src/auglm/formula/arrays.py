@@ -92,6 +92,8 @@ class Response:
     levels: tuple[str, ...] | None = None
     """For a text, categorical or logical response, the reference first. `y['a']` has ("not a", "a")."""
     additions: Additions = Additions()
+    order: tuple[str, ...] | None = None
+    """For an ordered factor, all its declared levels from the lowest up."""
 
 
 @dataclass(frozen=True, eq=False)

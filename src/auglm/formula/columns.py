@@ -104,7 +104,7 @@ def training_columns(
                 # The second level is the success, so "no" must come before "Yes", as it does in R.
                 order = sorted(values.levels, key=lambda text: as_printed(text).casefold())
                 values = replace(values.recoded(tuple(order)), source="text")
-            columns[name] = values
+            columns[name] = values if name == response else replace(values, order=None)
         elif values.dtype == bool:
             columns[name] = values
         elif name in numeric:
@@ -140,11 +140,13 @@ def conform(values: ColumnValues, trained: ColumnValues, name: str) -> ColumnVal
 
 def to_frame(columns: dict[str, ColumnValues], index: pd.Index) -> pd.DataFrame:
     """The clean columns as a data frame, which reads back as the same columns."""
-    arrays = {
-        name: pd.Categorical.from_codes(values.codes, list(values.levels)) if isinstance(values, Factor) else values
-        for name, values in columns.items()
-    }
+    arrays = {name: _categorical(values) if isinstance(values, Factor) else values for name, values in columns.items()}
     return pd.DataFrame(arrays, index=index, copy=False)
+
+
+def _categorical(factor: Factor) -> pd.Categorical:
+    values = pd.Categorical.from_codes(factor.codes, list(factor.levels))
+    return values.set_categories(list(factor.order), ordered=True) if factor.order else values
 
 
 def _numbers(values: np.ndarray) -> np.ndarray:
@@ -157,7 +159,8 @@ def _numbers(values: np.ndarray) -> np.ndarray:
 def _read(series: pd.Series, name: str) -> tuple[ColumnValues, np.ndarray | None]:
     dtype = series.dtype
     if isinstance(dtype, pd.CategoricalDtype):
-        return _labelled(series.array.codes, dtype.categories.tolist(), "declared")
+        factor, missing = _labelled(series.array.codes, dtype.categories.tolist(), "declared")
+        return replace(factor, order=factor.levels if dtype.ordered else None), missing
     if dtype.kind in "iufb":
         if isinstance(dtype, np.dtype):
             values, missing = series.to_numpy(), None
@@ -249,7 +252,7 @@ def _to_pandas(series: Any) -> pd.Series:
         return native.to_pandas()
     if dtype == nw.Enum or dtype == nw.Categorical:
         categories = list(dtype.categories) if dtype == nw.Enum else None
-        return pd.Series(pd.Categorical(series.to_list(), categories=categories))
+        return pd.Series(pd.Categorical(series.to_list(), categories=categories, ordered=dtype == nw.Enum))
     if dtype.is_float() or (dtype.is_integer() and dtype != nw.Int128 and not series.null_count()):
         return pd.Series(series.to_numpy())
     return pd.Series(series.to_list(), dtype=object)

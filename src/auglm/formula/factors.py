@@ -31,6 +31,8 @@ class Factor:
     source: str = "declared"
     """What the labels were made from: "text", "dates", "integers", "floats", or a "declared" factor."""
     contrast: str = "Treatment"
+    order: tuple[str, ...] | None = None
+    """If it was declared as ordered, all its levels from the lowest up, with or without rows."""
 
     def take(self, rows: np.ndarray) -> Factor:
         return replace(self, codes=self.codes[rows])
@@ -140,7 +142,8 @@ def arrange(factor: Factor, contrast: object = "Treatment", levels: object = Non
             raise unknown("level", omitted, present)
         order.remove(omitted)
         order.insert(0 if name == "Treatment" else len(order), omitted)
-    return replace(factor.recoded(tuple(order)), source="declared", contrast=name)
+    ranks = factor.order if levels is None else tuple(order)
+    return replace(factor.recoded(tuple(order)), source="declared", contrast=name, order=ranks)
 
 
 def column_names(factor: Factor, full: bool) -> Sequence[str]:

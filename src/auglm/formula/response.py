@@ -10,6 +10,7 @@ from auglm.formula.disguises import warn_of_placeholders
 from auglm.formula.expressions import bind
 from auglm.formula.factors import Factor, as_factor, level_text
 from auglm.formula.left_side import LeftSide, read_additions
+from auglm.formula.spellings import match_levels
 from auglm.formula.tree import Call, Level, Node, Operation, Parentheses, Prefix, label
 from auglm.formula.variables import Variables
 from auglm.messages import unknown
@@ -59,14 +60,23 @@ def _values(node: Node, variables: Variables) -> Response:
         return Response(label(node), values.astype(float))
     factor = as_factor(values)
     if not variables.training:
-        factor = variables.known_levels(factor, node)
+        factor = _on_new_rows(factor, node, variables)
     elif factor.source == "dates":
         raise ValueError(f"The response {label(node)!r} holds dates or times. Convert it to a number, such as days.")
     else:
         warn_of_placeholders(factor, node)
         factor = factor if len(factor.levels) == 2 else factor.used()
         variables.memory.factors[node] = replace(factor, codes=factor.codes[:0].copy())
-    return Response(label(node), factor.codes.astype(float), levels=factor.levels)
+    return Response(label(node), factor.codes.astype(float), levels=factor.levels, order=factor.order)
+
+
+def _on_new_rows(factor: Factor, node: Node, variables: Variables) -> Factor:
+    """With the training levels, and after them any classes of an ordered factor that only new rows have."""
+    known = variables.memory.factors[node]
+    factor = match_levels(factor, known.levels, label(node))
+    if known.order and set(factor.levels) <= set(known.order):
+        return replace(factor, order=known.order)
+    return variables.known_levels(factor, node)
 
 
 def trial_summands(node: Node) -> dict[Node, int] | None:

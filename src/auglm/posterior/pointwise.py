@@ -34,7 +34,10 @@ def new_outcome(specification: Specification, frame: pd.DataFrame, rows: Rows) -
             trained.classes,
             response.additions,
         )
-    return observe(specification.family, response, rows.index)
+    outcome = observe(specification.family, response, rows.index)
+    if unseen := set(outcome.classes or ()) - set(trained.classes or outcome.classes or ()):
+        raise ValueError(f"{response.name} has a class that the fit has not seen: {min(unseen)!r}.")
+    return outcome
 
 
 def log_likelihood_chunks(
