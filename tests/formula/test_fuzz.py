@@ -1,4 +1,14 @@
-from formula_fuzz import builds
+import pytest
+from formula_fuzz import DATA, builds
+
+from auglm import Model
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+@pytest.mark.parametrize("formula", ["tiny ~ x", "huge ~ x", "y ~ s(tiny)", "y ~ s(x, by=tiny)"])
+def test_numbers_whose_squares_are_no_floats_are_refused(formula):
+    with pytest.raises(ValueError, match="Change its units"):
+        Model(formula, DATA)
 
 
 def test_a_random_formula_builds_or_is_refused_with_a_value_error():

@@ -129,6 +129,8 @@ class SmoothBasis(Basis):
         elif by is not None:  # a varying coefficient has a level of its own, which no intercept can supply
             self.parts, self.free = (f":{label(self.by)}",), ("[constant]", *self.free)
             self.reach = float(np.sqrt(np.mean(by[rows] ** 2)))
+            if not 1e-50 < self.reach < 1e50:
+                raise ValueError(f"{label(self.by)!r} is too large or too small to compute with. Change its units.")
 
     def _standardise(self, wiggles: np.ndarray, rows: np.ndarray, distinct: np.ndarray) -> None:
         wiggles, lines = wiggles[rows], self._lines(self.points[rows])

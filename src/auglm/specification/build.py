@@ -46,6 +46,8 @@ def specify(design: Design, family: Family, priors: Mapping[str, Prior]) -> Spec
     if main[0].has_intercept and INTERCEPT not in rows.mean.columns:  # noise or groups may have to make up the level
         size = max(size, max(abs(parameter.centre) for parameter in main) * span.nearest_constant[1])
     size = max(size, family.least_size(rows))
+    if not 0 < size < np.inf:  # its squares have left the range of a float
+        raise ValueError(f"{design.response.name} is too large or too small to compute with. Change its units.")
     others = family.other_parameters(seen, size)
     for name in rows.others.keys() - (names := [parameter.name for parameter in others]):
         raise unknown(f"parameter of the {family.name} family", name, names)
