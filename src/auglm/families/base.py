@@ -310,17 +310,18 @@ class Family:
     def log_likelihood(self, outcome: Outcome, eta: Predictors) -> np.ndarray:
         """Each row's log-density, constants included, shaped like `eta[0]`."""
         shape = np.broadcast_shapes(*map(np.shape, eta))
-        stacked = np.empty((len(eta), *shape[::-1]))  # row by row, as predictors lie in memory
-        for part, values in zip(stacked, eta, strict=True):
-            part.T[:] = values
-        stacked, statistics = stacked.reshape(len(eta), -1), self.statistics(outcome)
+        by_row = [np.broadcast_to(values, shape).T for values in eta]  # as predictors lie in memory
+        stacked = np.require(by_row if len(eta) > 1 else np.transpose(eta[0]), float, "CW").reshape(len(eta), -1)
+        statistics = self.statistics(outcome)
         y = np.empty((len(statistics), shape[-1], stacked.shape[1] // shape[-1]))
         y[:], log_p = statistics[..., None], np.empty(stacked.shape[1])
         _likelihood(self, len(y), len(eta))(
             y.reshape(len(y), -1), 0, len(log_p), stacked, log_p, np.empty_like(stacked)
         )
-        log_p[np.isnan(log_p)] = -np.inf
-        return log_p.reshape(shape[::-1]).T + self.log_constant(outcome)
+        log_p = np.fmax(log_p, -np.inf, out=log_p).reshape(shape[::-1]).T  # NaN is no density
+        if np.any(constant := self.log_constant(outcome)):
+            log_p += constant
+        return log_p
 
     def pymc_likelihood(self, name: str, eta: Sequence[Tensor], outcome: Outcome, **options: Any) -> Tensor:
         """Add the observed variable to the PyMC model in context."""

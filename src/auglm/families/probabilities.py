@@ -9,7 +9,7 @@ import numpy as np
 from auglm.families.links import Link
 from auglm.numerics.jit import entry
 
-_LARGE = 2**14
+_LARGE = 2**12
 
 
 @cache

@@ -18,7 +18,15 @@ def convergence_of_many(x: np.ndarray) -> Convergence:
     order.view(float).sort()
     order &= mask
     out, floats = np.empty((3, count)), np.empty((3, size))
-    _fill(x, order, _scores_by_double_rank(size), out, *floats, np.empty(size, np.int64), np.empty(2 * chains))
+    _fill(
+        x,
+        order.view(np.uint64),
+        _scores_by_double_rank(size),
+        out,
+        *floats,
+        np.empty(size, np.uint64),
+        np.empty(2 * chains),
+    )
     return Convergence(*out)
 
 
@@ -47,9 +55,9 @@ def _fill(
 
         median, left, right = (ordered[size // 2 - 1] + ordered[size // 2]) / 2, 0, size - 1
         for i in range(size - 1, -1, -1):  # merge the two halves, from the furthest draw inwards
-            below, above = median - ordered[left], ordered[right] - median
+            below, above = median - ordered[np.uint64(left)], ordered[np.uint64(right)] - median
             is_left = int(below > above)
-            distances[i], outwards[i] = max(below, above), order[right + is_left * (left - right)]
+            distances[i], outwards[i] = max(below, above), order[np.uint64(right + is_left * (left - right))]
             left, right = left + is_left, right - 1 + is_left
         _normal_scores(distances, outwards, scores, series)
         out[2, j] = np.maximum(r_hat, _mixing(series, means, False)[1])
@@ -68,7 +76,7 @@ def _normal_scores(ordered: np.ndarray, order: np.ndarray, scores: np.ndarray, s
     first = 0
     for last in range(len(ordered)):
         if last + 1 == len(ordered) or ordered[last + 1] != ordered[last]:
-            series[np.uint64(order[last])] = scores[first + last]
+            series[order[last]] = scores[np.uint64(first + last)]
             while first < last:
                 series[order[first]], first = series[order[last]], first + 1
             first = last + 1

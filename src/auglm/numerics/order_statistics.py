@@ -61,20 +61,24 @@ def _fill(
         for i in range(len(x)):
             squares += (x[i] - mean) ** 2
 
-        bin_for_each_value = are_whole and high - low < _BINS
-        if bin_for_each_value:
+        bin_for_each_value = are_whole and high - low < _BINS and abs(low) < 2**31
+        used = int(high - low) + 1 if bin_for_each_value else _BINS
+        for b in range(used):
+            counts[b] = 0
+        if used == 2:  # adding to one count again and again is slow
+            counts[1] = round(total - low * len(x))
+            counts[0] = len(x) - counts[1]
+        elif bin_for_each_value:
             for i in range(len(x)):
-                bins[i] = x[i] - low
+                counts[np.uint64(x[i] - low)] += 1
         else:
             _bin_by_bits(x, low, high, keys, bits, bins)
-        for b in range(_BINS):
-            counts[b] = 0
-        for i in range(len(x)):
-            counts[bins[i]] += 1
+            for i in range(len(x)):
+                counts[bins[i]] += 1
 
         # Each rank becomes a place among the gathered values, and each count says whether to gather its bin.
         below = size = j = 0
-        for b in range(_BINS):
+        for b in range(used):
             count, counts[b] = counts[b], 0
             while j < len(ranks) and ranks[j] < below + count:
                 found[j] = low + b if bin_for_each_value else size + ranks[j] - below
