@@ -1,5 +1,7 @@
 """Weights, known errors, censoring and truncation, alone and together, against SciPy's distributions."""
 
+import re
+
 import numpy as np
 import pandas as pd
 import pytensor.tensor as pt
@@ -17,7 +19,7 @@ CASES = [
     ("lognormal", "cens(c < 0)"),
     ("weibull", "cens(c, upper) + trunc(lb)"),
     ("student_t", "se(s, sigma=TRUE)"),
-    ("poisson", "trunc(lb=lb)"),
+    ("poisson", "trunc(lb=lb, ub=Inf)"),
     ("negative_binomial", "trunc(lb=lb)"),
     ("student_t", "cens(c, upper) + trunc(lb)"),
     ("gamma", "cens(c, upper) + trunc(ub=ub)"),
@@ -51,7 +53,7 @@ def setting(name, additions):
 def by_scipy(additions, d, law):
     below = 1 if hasattr(law.dist, "pmf") else 0  # ranges are closed
     bounds = additions.partition("trunc")[2]
-    lb, ub = d.lb - below if "lb" in bounds else -np.inf, d.ub if "ub" in bounds else np.inf
+    lb, ub = d.lb - below if "lb" in bounds else -np.inf, d.ub if re.search(r"ub\)", bounds) else np.inf
     codes = d.c if "upper" in additions else (d.c < 0) * ("cens" in additions)
     low, high = np.where(codes == -1, lb, d.y - below), np.select([codes == 1, codes == 2], [ub, d.upper], d.y)
     with np.errstate(divide="ignore"):
@@ -125,6 +127,24 @@ def test_a_count_far_below_its_bound_is_nearly_sure_to_be_the_bound(name):
     if name == "poisson":  # SciPy's negative binomial rounds such a mean to zero
         expected = np.subtract(*(log_density(name, y, 1, np.exp(eta[0])) for y in (outcome.y, lb)))
         np.testing.assert_allclose(log_p + family.log_constant(outcome), expected, atol=1e-9)
+
+
+@pytest.mark.parametrize("name", ["hurdle_gamma", "zero_inflated_poisson"])
+def test_extra_zeros_combine_with_a_ceiling(name):
+    _, d = simulated(name, n=20)
+    specification = Model("y | trunc(lb=0, ub=30) + cens(y > 2) ~ x", d, name)._as_written
+    family, outcome, known = specification.family, specification.outcome, specification.rows.known
+    eta = [np.full(len(d), value) for value in [3.0, 0.5, -1.0][: len(specification.predictors)]]
+    eta[0][d.y < 5] = 1
+    y, plain = d.y.to_numpy(), PLAIN[name.split("_")[-1]](1, np.exp(eta[0]), *eta[1:-1])
+    share = 1 / (1 + np.exp(eta[-1]))
+    of_range = np.log(share * (plain.sf(y - family.discrete) - plain.sf(30)))
+    expected = np.where(y > 2, of_range, log_density(name, y, 1, np.exp(eta[0]), *eta[1:])) - np.log1p(
+        -share * plain.sf(30)
+    )
+    np.testing.assert_allclose(family.log_likelihood(outcome, [*eta, *known]), expected)
+    in_pymc = family.pymc_log_density(pt.constant(y), list(map(pt.constant, [*eta, *known])), outcome)
+    np.testing.assert_allclose(in_pymc.eval(mode=REWRITTEN), expected)
 
 
 def test_the_spellings_of_survival_agree():

@@ -48,7 +48,8 @@ class Censored(Wrapper):
 
     def _ends(self, outcome: Outcome) -> tuple[np.ndarray, np.ndarray]:
         low, high = outcome.interval(self.discrete)
-        return np.where(outcome.is_censored, low, -np.inf), np.where(outcome.is_censored, high, np.inf)
+        has_low = outcome.is_censored & (low + self.discrete > self.lowest)
+        return np.where(has_low, low, -np.inf), np.where(outcome.is_censored, high, np.inf)
 
     @property
     def only_for_nuts(self) -> str | None:

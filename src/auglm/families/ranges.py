@@ -111,8 +111,7 @@ def pymc_log_range(family: Family, low: np.ndarray, high: np.ndarray, eta: Seque
             end[rows], [x if x.ndim == 0 else pt.broadcast_to(x, end.shape)[rows] for x in eta]
         )
 
-    has_low = low >= family.lowest if family.discrete else low > family.lowest
-    has_high, log_p = high < family.highest, pt.zeros(len(low), "float64")
+    has_low, has_high, log_p = low > -np.inf, high < family.highest, pt.zeros(len(low), "float64")
     if len(rows := np.flatnonzero(has_low & ~has_high)):
         log_p = log_p[rows].set(tails(low, rows)[1])
     if len(rows := np.flatnonzero(has_high & ~has_low)):

@@ -37,12 +37,14 @@ class Truncated(Wrapper):
     def __init__(self, plain: Family, outcome: Outcome) -> None:
         super().__init__(plain)
         low, high = self._ends(outcome.additions.known_parameters)
-        self.has_ends = bool((low > self.lowest - self.discrete).any()), bool((high < self.highest).any())
+        self.has_ends = bool((low > -np.inf).any()), bool((high < self.highest).any())
         self.only_zeros = bool(low.max() <= 0)
         self.is_compiled = bool(plain.cut or (plain.at_zero and not self.has_ends[1])) and not plain.only_for_nuts
 
     def _ends(self, eta: Predictors) -> tuple[np.ndarray, np.ndarray]:
-        return half_open(require_known(eta[-2], "trunc"), require_known(eta[-1], "trunc"), self.discrete)
+        """A bound at the response's least value is none, so a hurdle keeps its zeros."""
+        lb, ub = (require_known(bound, "trunc") for bound in eta[-2:])
+        return half_open(np.where(lb > self.lowest, lb, -np.inf), ub, self.discrete)
 
     @property
     def law(self) -> str:
@@ -74,7 +76,7 @@ class Truncated(Wrapper):
     def escapes(self, outcome: Outcome) -> list[np.ndarray]:
         """The least count that could be seen is like a zero."""
         low, high = self._ends(outcome.additions.known_parameters)
-        at_ends = 1.0 * (outcome.y == high) - (outcome.y == low + 1)
+        at_ends = 1.0 * (outcome.y == high) - (outcome.y == np.maximum(low + 1, 0))
         return [np.where(signs, signs, at_ends * self.discrete) for signs in self.plain.escapes(outcome)]
 
     def _log_between(self, low: np.ndarray, high: np.ndarray, eta: Predictors) -> np.ndarray:

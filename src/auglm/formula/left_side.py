@@ -70,6 +70,9 @@ def split_left_side(left: Node) -> LeftSide:
         if name in found:
             raise ValueError(f"{left} gives {name}() twice.")
         found[name] = bind(call, _SIGNATURES[name])
+    for bound, absent in (("lb", "-inf"), ("ub", "inf")):
+        if str(found.get("trunc", {}).get(bound)).lower().replace("np.", "") == absent:
+            del found["trunc"][bound]
     if found.get("trunc") == {}:
         raise ValueError("trunc() needs a lower bound lb, an upper bound ub, or both.")
     if isinstance(response, Call) and response.function == "Surv":
