@@ -208,17 +208,17 @@ def test_linear_regression():
 
 def test_the_model_as_a_graph():
     model = case("gaussian_gentoo")[0]
-    nodes = model_graph(model._specification)
-    found = {
-        plain(n.label): (n.known, n.stochastic, n.child is not None and plain(nodes[n.child].label)) for n in nodes
-    }
-    assert found == {
-        "bill_depth_mm": (True, True, False),
-        "mu": (False, False, "bill_depth_mm"),
-        "sigma": (False, True, "bill_depth_mm"),
-        "b[Intercept]": (False, True, "mu"),
-        "b[bill_length_mm]": (False, True, "mu"),
-        "bill_length_mm": (True, False, "mu"),
+    graph = model_graph(model._specification)
+    (branch,) = graph.branches
+    nodes = [graph.response, *graph.constants, branch.linked, branch.predictor, *branch.parameters, *branch.columns]
+    assert {plain(node.label): (node.known, node.stochastic, plain(node.caption)) for node in nodes} == {
+        "bill_depth_mm[i]": (True, True, "~ Normal(mu[i], sigma²)"),
+        "sigma": (False, True, "~ Exponential(rate 0.1)"),
+        "mu[i]": (False, False, "mu[i] = eta[i]"),
+        "eta[i]": (False, False, ""),
+        "b[Intercept]": (False, True, "~ Normal(0, 10²)"),
+        "b[bill_length_mm]": (False, True, "~ Normal(0, 5²)"),
+        "bill_length_mm[i]": (True, False, ""),
     }
     assert len(model.graph().get_legend().get_texts()) == 4
 

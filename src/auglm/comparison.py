@@ -1,5 +1,6 @@
 """Several samplers on one model, side by side."""
 
+import copy
 import time
 import warnings
 from collections.abc import Mapping, Sequence
@@ -12,7 +13,7 @@ import pandas as pd
 
 from auglm import plan
 from auglm.fit import Fit, Specified, generator
-from auglm.messages import listing
+from auglm.messages import listing, require_count
 from auglm.posterior.agreement import agreement, efficiency, tolerance
 from auglm.posterior.diagnostics import LEAST_ESS, ConvergenceWarning, convergence_problems, count, unmixed
 from auglm.posterior.parameters import Names
@@ -46,8 +47,8 @@ class SamplerComparison[M: Specified]:
     tolerance: float
     """The largest gap that is put down to chance."""
 
-    def __init__(self, fits: dict[str, Fit[M]]) -> None:
-        self.fits = fits
+    def __init__(self, fits: dict[str, Fit[M]], settings: Mapping[str, Settings] | None = None) -> None:
+        self.fits, self._settings = fits, settings or {}
         specification, runs = next(iter(fits.values()))._specification, {name: fit._run for name, fit in fits.items()}
         self.agreement, gaps = agreement(specification, runs)
         self.tolerance = tolerance(len(self.agreement), len(fits))
@@ -67,6 +68,21 @@ class SamplerComparison[M: Specified]:
 
         sources = {name: fit._parameters for name, fit in self.fits.items()}
         return plot_samplers(sources, parameters, self.table, self._verdict())
+
+    def plot_paths(self, parameters: Names = None, steps: int = 50) -> "Figure":
+        """Each sampler's path through the posterior of two parameters, by default the last two coefficients."""
+        from auglm.plots.paths import plot_paths
+
+        require_count("steps", steps)
+        paths = {}
+        for name, fit in self.fits.items():
+            run, settings = fit._run, self._settings.get(name)
+            if settings and run.transitions_per_draw > 1:  # a thinned path would flatter its sampler
+                short = replace(settings, draws=steps + 1, thin=1, chains=1, seed=copy.deepcopy(settings.seed))
+                run = plan.run(fit._specification, fit.sampler, short)
+            paths[name] = run
+        best = self.fits[self.table["ess"].fillna(0).idxmax()]
+        return plot_paths(best._parameters, paths, parameters, steps)
 
     def _verdict(self) -> str:
         if self._failures:
@@ -136,7 +152,7 @@ def compare_samplers[M: Specified](
         if problems := convergence_problems(specification, run):
             limit = f" Its budget was max_seconds={budget:g}." if budget else ""
             warnings.warn(f"sampler={name!r}: {problems}{limit}", ConvergenceWarning, stacklevel=3)
-    return SamplerComparison(fits)
+    return SamplerComparison(fits, {name: settings for name, (_, settings, _) in jobs.items()})
 
 
 def _run_until_converged(specification: Specification, sampler: str, settings: Settings, budget: float) -> Run:

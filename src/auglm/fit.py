@@ -60,6 +60,9 @@ class Fit[M: Specified]:
     `weights` name columns of `data`, and `kind` is as for `predict`.
     """
 
+    _has_warned = False
+    """Whether a notebook has shown its convergence warning, which its display then does not repeat."""
+
     def __init__(self, model: M, run: Run) -> None:
         self._model, self._specification, self._run = model, model._specification, run
         self._parameters = Parameters(self._specification, run.posterior)
@@ -554,10 +557,10 @@ class Fit[M: Specified]:
         save(path, self._specification, self._run, self.idata)
 
     def __repr__(self) -> str:
-        return fit_as_text(self._specification, self._run, self.summary())
+        return fit_as_text(self._specification, self._run, self.summary(), self._has_warned)
 
     def _repr_html_(self) -> str:
-        return fit_as_html(self._specification, self._run, self.summary())
+        return fit_as_html(self._specification, self._run, self.summary(), self._has_warned)
 
 
 def compare(fits: Mapping[str, Any], method: str = "stacking") -> pd.DataFrame:

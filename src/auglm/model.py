@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Mapping, Sequence
 from concurrent.futures import Executor
+from itertools import islice
 from os import PathLike
 from typing import TYPE_CHECKING, Any, Self
 
@@ -10,6 +11,8 @@ import pandas as pd
 
 from auglm import plan
 from auglm.comparison import SamplerComparison, Samplers, compare_samplers
+from auglm.display import notebooks
+from auglm.display.conditionals import Conditionals
 from auglm.display.equations import Description, describe_model
 from auglm.display.graph import model_graph
 from auglm.display.markup import as_html, as_latex, as_text
@@ -19,9 +22,12 @@ from auglm.formula import checked_design
 from auglm.marking import DrawsCheck, read_draws, reference_length
 from auglm.numerics.blas import single_threaded_blas
 from auglm.posterior.diagnostics import ConvergenceWarning, convergence_problems
+from auglm.posterior.parameters import Names
 from auglm.posterior.smooths import small_bases
 from auglm.posterior.statistics import Statistic
 from auglm.priors.prior import Prior
+from auglm.sampling.core.pack import pack
+from auglm.sampling.gibbs.linear_regression import can_draw_directly
 from auglm.sampling.search import Search
 from auglm.sampling.sweeps import Sweeps
 from auglm.settings import Init, Seed, Settings, Values, seed_sequence
@@ -35,6 +41,11 @@ if TYPE_CHECKING:
     import xarray as xr
     from arviz_stats.utils import ELPDDataLOOKFold
     from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+    from auglm.plots.animation import SweepAnimation
+
+notebooks.shorten_refusals()
 
 
 class Model:
@@ -166,11 +177,12 @@ class Model:
         )
         search = Search.without_latents(self._as_written)
         run = plan.run(self._resolve(search), sampler, settings, search)
+        fit = Fit(self, run)
         if problems := convergence_problems(self._specification, run):
-            warnings.warn(problems, ConvergenceWarning, stacklevel=2)
+            fit._has_warned = notebooks.warn(problems, ConvergenceWarning)
         for note in small_bases(self._specification, run.posterior):
             warnings.warn(note, stacklevel=2)
-        return Fit(self, run)
+        return fit
 
     def sweeps(self, init: Values | None = None, random_seed: Seed = None, *, expand: bool = False) -> Sweeps:
         """An endless iterator over the sweeps of `fit(sampler="gibbs")`, from one chain's start.
@@ -180,6 +192,39 @@ class Model:
         """
         settings = Settings(chains=1, seed=seed_sequence(random_seed), init=init, expand=expand)
         return Sweeps(self._specification, plan.gibbs_scheme(self._specification, settings), settings)
+
+    def conditionals(self) -> Conditionals:
+        """This model's full conditionals, typeset in a notebook, with what the Gibbs sweep does about each."""
+        scheme = plan.gibbs_scheme(self._specification, Settings())
+        return Conditionals(self._specification, can_draw_directly(pack(self._specification, scheme).system))
+
+    def animate_sweeps(
+        self,
+        parameters: Sequence[str] | None = None,
+        sweeps: int = 40,
+        *,
+        init: Values | None = None,
+        expand: bool = False,
+        random_seed: Seed = None,
+    ) -> "SweepAnimation":
+        """A film of `sweeps()`: the latent variables, and two coefficients' conditional inside their posterior.
+
+        It plays in a notebook, and `.save("sweeps.gif")` writes it. By default it shows the last two coefficients.
+        """
+        from auglm.plots.animation import animate
+
+        chain = self.sweeps(init, rng := generator(random_seed), expand=expand)
+        return animate(chain, sweeps, self.fit(random_seed=rng, progressbar=False)._parameters, parameters)
+
+    def plot_mixing(self, parameters: Names = None, *, random_seed: Seed = None) -> "Figure":
+        """Why Gibbs is slow or fast: each coefficient's conditional beside its posterior, and the autocorrelation that
+        their widths predict beside the one that a run shows."""
+        from auglm.plots.mixing import CONDITIONALS, DRAWS, plot_mixing
+
+        options: dict[str, Any] = {"random_seed": generator(random_seed), "progressbar": False}
+        chain, posterior = self.sweeps(random_seed=options["random_seed"]), self.fit(DRAWS, **options)._parameters
+        run = plan.run(self._specification, "gibbs", Settings.of(options | {"draws": DRAWS}))
+        return plot_mixing(list(islice(chain, CONDITIONALS)), posterior, run, parameters)
 
     def check_draws(self, draws: pd.DataFrame, random_seed: Seed = None) -> DrawsCheck:
         """Set draws from a sampler of your own against the posterior. The result has `agree`, `table` and `plot()`.
@@ -271,11 +316,11 @@ class Model:
         settings = Settings.of(options | {"executor": executor})
         return cross_validate(self._specification, k, groups, sampler, settings, options.get("random_seed") is not None)
 
-    def graph(self) -> "Axes":
-        """Draw the model as a directed graph, its nodes known or unknown and stochastic or deterministic."""
+    def graph(self, *, augmented: bool = False) -> "Axes":
+        """Draw the model as a directed graph with plates. `augmented` adds the Gibbs sampler's latent variables."""
         from auglm.plots.graph import draw_graph
 
-        return draw_graph(model_graph(self._specification))
+        return draw_graph(model_graph(self._specification, augmented))
 
     def to_latex(self) -> str:
         """The equations and priors as an `aligned` environment."""

@@ -1,7 +1,7 @@
 """Equations as plain data, before they are put in any markup."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 MOST_TERMS = 12
@@ -14,7 +14,19 @@ class Symbol(NamedTuple):
     subscript: str = ""
 
 
-type Formula = list[str | Symbol]
+class Indexed(NamedTuple):
+    """Its value in row i."""
+
+    base: str | Symbol
+
+
+class Maths(NamedTuple):
+    """This package's own mathematics, in Unicode. `_i` or `_{it}` is a subscript, and `^{(1)}` a superscript."""
+
+    text: str
+
+
+type Formula = list[str | Symbol | Indexed | Maths]
 """A string is shown as it is."""
 
 
@@ -23,12 +35,32 @@ class Line(NamedTuple):
     relation: str
     right: Formula
     remark: str = ""
+    node: Formula | None = None
+    """Its label in the model's graph, if `left` is a phrase about the columns' means."""
+
+
+def equation(text: str, remark: str = "") -> Line:
+    """From this package's own mathematics, split at its first relation."""
+    left, relation, right = re.split(" ([~=∝]) ", text, maxsplit=1)
+    return Line([Maths(left)], relation, [Maths(right)], remark)
 
 
 def with_symbols(text: str) -> Formula:
     """Only for this package's own text, where `mu` is never a user's column."""
-    pieces = re.split(r"\b(mu|sigma|phi|nu|p)\b", text)
+    pieces = re.split(r"\b(mu|sigma|phi|nu|p)(?![A-Za-z_])", text)
     return [Symbol(piece) if i % 2 else piece for i, piece in enumerate(pieces) if piece]
+
+
+def by_row(formula: Formula, names: Collection[str]) -> Formula:
+    """This package's own text again, with a row index on each of `names`. A name before "=" is an argument's."""
+    pattern = rf"\b({'|'.join(map(re.escape, names))})(?![A-Za-z_]| =)"
+    found: Formula = []
+    for piece in formula:
+        if isinstance(piece, str):
+            found += [Indexed(part) if i % 2 else part for i, part in enumerate(re.split(pattern, piece)) if part]
+        else:
+            found.append(Indexed(piece) if isinstance(piece, Symbol) and piece.letter in names else piece)
+    return found
 
 
 def joined(parts: Sequence[Formula], joint: str) -> Formula:

@@ -42,7 +42,7 @@ def test_every_family_draws(family):
     assert f"row {data.index[1]}" in shown(fit.plot_predictive(data.head(2)))
     assert "g7" in shown(fit.plot_effects())
     assert "consistent" in shown(fit.plot_dispersion())
-    assert "sd(g)" in shown(fit.model.graph())
+    assert "|g)" in shown(fit.model.graph())
 
 
 def curves(ax):
@@ -110,10 +110,11 @@ def test_predictive_distributions_add_up_on_one_axes():
 @pytest.mark.parametrize("right", ["1", "0 + x", "x * f * n + offset(log(n)) + (x | g) + (1 | g:f) + (1 | n)"])
 def test_the_nodes_of_a_graph_do_not_overlap(right):
     ax = Model([f"y ~ {right}", "sigma ~ x + (x | f)"], simulated("gaussian")).graph()
-    boxes = [patch.get_window_extent() for patch in ax.patches if isinstance(patch, FancyBboxPatch)]
+    boxes = [patch.get_window_extent() for patch in ax.patches if isinstance(patch, FancyBboxPatch) and patch.fill]
     assert len(boxes) > 8 and all(box.count_overlaps(boxes) == 1 for box in boxes)
     for text in filter(Text.get_text, ax.texts):
-        assert any(box.count_contains(text.get_window_extent().corners()) == 4 for box in boxes)
+        corners = text.get_window_extent().corners()  # a label is inside its node, and a caption outside them all
+        assert all(box.count_contains(corners) in (0, 4) for box in boxes) and ax.bbox.count_contains(corners) == 4
 
 
 @pytest.mark.filterwarnings("ignore::auglm.ConvergenceWarning")

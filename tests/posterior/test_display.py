@@ -21,13 +21,14 @@ def test_equations_and_priors():
     priors = {"x": Prior("StudentT", nu=4), "sd(x|g)": Prior("HalfNormal", sigma=3), "cor(g)": Prior("LKJ", eta=5)}
     text = words(Model("y ~ x + f + offset(n) + (x | g)", data, "bernoulli", "probit", priors))
     for expected in [
-        "y ~ Bernoulli(p) (the success is 'yes', against 'no')",
-        "probit(p) = b[Intercept] + b[x]·x + b[f[b]]·f[b] + b[f[c]]·f[c] + u[Intercept|g] + u[x|g]·x + offset",
-        "b[x] ~ StudentT(nu=4)",
-        "b[f[b]], b[f[c]] ~ Normal(mu=0, sigma=5) (default",
-        "sd(Intercept|g) ~ Exponential(lam=1)",
-        "sd(x|g) ~ HalfNormal(sigma=3)",
-        "cor(g) ~ LKJ(eta=5)",
+        "y[i] ~ Bernoulli(p[i]) (the success is 'yes', against 'no')",
+        "probit(p[i]) = b[Intercept] + b[x]·x[i] + b[f[b]]·f[b][i] + b[f[c]]·f[c][i] + u[Intercept|g[i]]",
+        "+ u[x|g[i]]·x[i] + offset[i]",
+        "b[x] ~ StudentT(df 4, centre 0, scale 1)",
+        "b[f[b]], b[f[c]] ~ Normal(0, 5²) (default",
+        "sd(Intercept|g) ~ Exponential(rate 1)",
+        "sd(x|g) ~ HalfNormal(0, 3²)",
+        "cor(g) ~ LKJ(5)",
         "fit() runs sampler='split_hmc'",
     ]:
         assert expected in text
@@ -35,7 +36,7 @@ def test_equations_and_priors():
 
 def test_the_printed_default_is_the_one_in_use():
     model = Model("y ~ x + n", simulated("gaussian"))
-    printed = re.findall(r"b\[[xn]\] ~ Normal\(mu=0, sigma=([\d.]+)", words(model))
+    printed = re.findall(r"b\[[xn]\] ~ Normal\(0, ([\d.]+)", words(model))
     slopes = model.prior_predictive(20_000, random_seed=1).prior["coefficients"][0, :, 1:]
     np.testing.assert_allclose(np.array(printed, float), slopes.std("draw"), rtol=0.03)
 

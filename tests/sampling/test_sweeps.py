@@ -76,6 +76,22 @@ def test_any_draw_can_be_a_start_and_other_values_stay(right):
     np.testing.assert_allclose(model.sweeps(some, random_seed=3).start, pd.Series(dict(usual) | some), 1e-5, 1e-8)
 
 
+def test_ordered_classes_and_weights():
+    data = simulated("gaussian")[1].assign(y=lambda frame: pd.qcut(frame.y, 4, False), k=np.arange(80) % 3)
+    model = Model("y ~ I(x + 3)", data, "cumulative", "probit")
+    start = model.sweeps(random_seed=1).start + [0.5, 0, 0, 0.25]
+    sweeps = model.sweeps(start.iloc[[0, 3]], random_seed=1)
+    np.testing.assert_allclose(sweeps.start, start, rtol=1e-5)
+    sweep = next(sweeps)
+    np.testing.assert_array_equal(np.searchsorted(sweep.draw.iloc[1:], sweep.latent), data.y)
+    np.testing.assert_allclose(sweep.covariance, 1 / (80 * data.x.var(ddof=0)), rtol=0.02)
+    with pytest.raises(ValueError):
+        model.sweeps({start.index[1]: 100})
+
+    weighted = Model("I(y > 1) | weights(k) ~ x", data, "bernoulli", "probit")
+    assert weighted.check_draws(weighted.fit(sampler="gibbs", expand=True, thin=3, random_seed=1).draws(), 2).agree
+
+
 def test_each_chain_leaves_its_own_start():
     starts = [{"Intercept": 0, "z": 0, "I(z**2)": value} for value in (0, 60)]
     first = lecture().fit(1, tune=0, chains=2, sampler="gibbs", init=starts, random_seed=1).draws()["I(z**2)"]

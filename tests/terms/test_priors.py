@@ -248,6 +248,6 @@ def test_the_key_sd_covers_every_sd_of_its_formula_that_has_no_prior_of_its_own(
     formulas = ["y ~ (w | g) + (1 | f) + (0 + x | g:f)", "sigma ~ (1 | g)"]
     printed = str(Model(formulas, FRAME, priors=priors | {"effects(g:f)": Prior("Normal")}))
     for label, sigma in {" sd(Intercept|g)": 2, " sd(Intercept|f)": 2, "sd(w|g)": 3, "_sd(Intercept|g)": 4}.items():
-        assert f"{label} ~ HalfNormal(sigma={sigma})" in printed
+        assert f"{label} ~ HalfNormal(0, {sigma}²)" in printed
     printed = str(Model("y ~ sd + (1 | g)", FRAME.assign(sd=FRAME.x), priors={"sd": Prior("Normal", sigma=7)}))
-    assert "sigma=7" in printed and "sd(Intercept|g) ~ Exponential" in printed
+    assert "7²)" in printed and "sd(Intercept|g) ~ Exponential" in printed

@@ -96,7 +96,7 @@ def test_the_most_specific_key_gives_each_sd_its_prior():
     printed = str(Model(["z ~ s(x, by=f) + s(x, y) + s(y) + s(y, period=2)", "sigma ~ s(x)"], ROWS, priors=priors))
     labels = {" sd(s(y))": 1, "sd(s(x):f[a])": 2, "sd(s(x):f[b])": 3, "sd(s(x,y))": 4, "sigma_sd(s(x))": 5}
     for label, sigma in (labels | {"sd(s(y).1)": 6}).items():
-        assert f"{label} ~ HalfNormal(sigma={sigma})" in printed
+        assert f"{label} ~ HalfNormal(0, {sigma}²)" in printed
 
 
 def test_few_values_get_a_smaller_basis():

@@ -14,6 +14,7 @@ import numpy as np
 from numba import types
 
 from auglm.families.likelihood import MATRIX, VECTOR
+from auglm.families.wording import CATEGORICAL, LOGIT, NEGATIVE_BINOMIAL, PROBIT, UNEQUAL_NORMAL, Wording
 from auglm.numerics.jit import pointer
 from auglm.numerics.polya_gamma import draw_polya_gamma
 from auglm.numerics.special import exp
@@ -108,6 +109,8 @@ class Scheme(NamedTuple):
     for_expansion: Augment | None = None
     """What takes the place of the plain `draw` under parameter expansion, if the scheme allows that."""
     is_expanded: bool = False
+    wording: Wording = UNEQUAL_NORMAL
+    """Its conditional, in the lectures' notation."""
 
     def expanded(self) -> Scheme:
         assert self.for_expansion
@@ -126,9 +129,9 @@ def _made(part: Any) -> Any:
 
 
 ALBERT_CHIB = Scheme(
-    "Albert-Chib", albert_chib, "v", fixed_omega=itemgetter(1), for_expansion=albert_chib_for_expansion
+    "Albert-Chib", albert_chib, "v", fixed_omega=itemgetter(1), for_expansion=albert_chib_for_expansion, wording=PROBIT
 )
-POLYA_GAMMA_BINOMIAL = Scheme("Pólya-gamma", polya_gamma_binomial, "omega")
-POLYA_GAMMA_NEGATIVE_BINOMIAL = Scheme("Pólya-gamma", polya_gamma_negative_binomial, "omega")
-POLYA_GAMMA_CATEGORICAL = Scheme("Pólya-gamma", polya_gamma_categorical, "omega")
+POLYA_GAMMA_BINOMIAL = Scheme("Pólya-gamma", polya_gamma_binomial, "omega", wording=LOGIT)
+POLYA_GAMMA_NEGATIVE_BINOMIAL = Scheme("Pólya-gamma", polya_gamma_negative_binomial, "omega", wording=NEGATIVE_BINOMIAL)
+POLYA_GAMMA_CATEGORICAL = Scheme("Pólya-gamma", polya_gamma_categorical, "omega", wording=CATEGORICAL)
 CONJUGATE = Scheme("conjugate", normal_rows, None)

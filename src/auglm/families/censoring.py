@@ -15,6 +15,7 @@ from auglm.families.normal_schemes import censored_normal
 from auglm.families.ranges import Range, continuous_range, pymc_log_range
 from auglm.families.scores import minus, only_if, scaled
 from auglm.families.tails import log_between
+from auglm.families.wording import CENSORED
 from auglm.families.wrapper import Wrapper
 from auglm.formula.additions import LEFT, RIGHT
 from auglm.numerics.jit import inline
@@ -70,7 +71,9 @@ class Censored(Wrapper):
     def scheme(self) -> Scheme | None:
         if not self.is_compiled or not self.plain.scheme:
             return None if self.only_for_nuts else self.plain.scheme
-        return Scheme("censored normal", partial(censored_normal, self.plain.log_scale, self.first), "v")
+        return Scheme(
+            "censored normal", partial(censored_normal, self.plain.log_scale, self.first), "v", wording=CENSORED
+        )
 
     @property
     def without_scheme(self) -> str:

@@ -18,6 +18,7 @@ from auglm.families.base import Family, Outcome, Parameter, Predictors
 from auglm.families.likelihood import Likelihood
 from auglm.families.links import Cloglog, Logit, Probit, PymcLaw, Tensor
 from auglm.families.probabilities import inverse_link
+from auglm.families.wording import ORDINAL
 from auglm.formula.arrays import Response
 from auglm.messages import listing
 from auglm.notation import Formula, Symbol
@@ -103,7 +104,9 @@ class Cumulative(Family):
     name = "cumulative"
     links = (OrderedLogit(), OrderedProbit(), OrderedCloglog())
     link: OrderedLogit | OrderedProbit | OrderedCloglog
-    schemes = {"probit": Scheme("Albert-Chib, Cowles", ordinal_albert_chib, "v", fixed_omega=_unit_precision)}
+    schemes = {
+        "probit": Scheme("Albert-Chib, Cowles", ordinal_albert_chib, "v", fixed_omega=_unit_precision, wording=ORDINAL)
+    }
     law = "Cumulative(threshold, mu)"
     discrete = True
     support = "whole numbers, or an ordered factor"

@@ -12,6 +12,7 @@ from auglm.families.likelihood import Cut, Numbers, Row
 from auglm.families.links import Identity, Tensor
 from auglm.families.normal_schemes import LogScale, true_values
 from auglm.families.tails import Tails
+from auglm.families.wording import TRUE_VALUES
 from auglm.families.wrapper import Wrapper, require_known
 from auglm.formula.arrays import Rows
 from auglm.numerics.jit import inline
@@ -98,7 +99,7 @@ class KnownErrors(Wrapper):
         scheme = self.plain.scheme
         if scheme and isinstance(scheme.draw, partial):
             return scheme._replace(draw=partial(scheme.draw.func, self.log_scale))
-        return Scheme("known errors", true_values, "v") if scheme and self.keeps_sigma else scheme
+        return Scheme("known errors", true_values, "v", wording=TRUE_VALUES) if scheme and self.keeps_sigma else scheme
 
     def least_size(self, rows: Rows) -> float:
         """A few estimates can agree by chance far better than their errors allow."""

@@ -13,6 +13,7 @@ from auglm.families.likelihood import Numbers
 from auglm.families.links import Log, Mean, PymcLaw, Tensor
 from auglm.families.normal_schemes import log_sigma, scale_mixture
 from auglm.families.tails import Tails, log_between, logs
+from auglm.families.wording import STUDENT
 from auglm.numerics.jit import inline
 from auglm.numerics.special import exp, log1p, stirling_error
 from auglm.priors.prior import Prior
@@ -20,7 +21,7 @@ from auglm.priors.prior import Prior
 
 class StudentT(Gaussian):
     name = "student_t"
-    schemes = {"identity": Scheme("scale mixture", partial(scale_mixture, log_sigma), "lambda")}
+    schemes = {"identity": Scheme("scale mixture", partial(scale_mixture, log_sigma), "lambda", wording=STUDENT)}
     law = "StudentT(nu, mu, sigma)"
     cut = None
 

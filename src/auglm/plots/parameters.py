@@ -8,6 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
+from auglm.display.conditionals import wording_of
 from auglm.messages import unknown
 from auglm.plots.style import (
     COLOURS,
@@ -195,17 +196,28 @@ def plot_latent(parameters: Parameters, run: Run, name: str | None, prob: float,
         raise unknown("latent variable", name, names)
     kept = slice(None, None, -(-len(specification.rows) // _MOST_POINTS))
     predictors = LinearPredictors(specification, run.posterior, specification.rows.take(kept))
-    x = np.concatenate([eta[names.index(name)].mean(axis=0) for _, eta in predictors])
-    median, low, high = describe(np.moveaxis(run.latent[name][:, :, kept], 2, 0), prob)[:, 2:].T
+    parts = [np.broadcast_arrays(*(one.mean(axis=0) for one in eta)) for _, eta in predictors]
+    eta, m, outcome = np.hstack(parts), names.index(name), specification.outcome.take(kept)
+    x, (mean, _, _, low, high) = eta[m], describe(np.moveaxis(run.latent[name][:, :, kept], 2, 0), prob).T
     y, classes, response = specification.outcome.y[kept], specification.outcome.classes, specification.design.response
     values = np.unique(y)
     ax, entries = single(ax), []
     for j, value in enumerate(values if len(values) <= 6 else [None]):
         at = slice(None) if value is None else y == value
         ax.vlines(x[at], low[at], high[at], color=colour(j), alpha=0.35, linewidth=1)
-        (dots,) = ax.plot(x[at], median[at], "o", color=colour(j), markersize=4)
+        (dots,) = ax.plot(x[at], mean[at], "o", color=colour(j), markersize=4)
         entries += [] if value is None else [(dots, classes[int(value)] if classes else f"{value:g}")]
+    if expectation := wording_of(specification).expectation:
+        expected = outcome.weights * expectation(y, outcome.trials, list(eta), m)
+        # Rows that differ only in this predictor lie on one curve. With many kinds of row, each gets a mark.
+        rest = np.vstack([y, outcome.trials, outcome.weights, np.delete(eta, m, axis=0).round(9)])
+        kinds = np.unique(rest, axis=1, return_inverse=True)[1]
+        style, kinds = ("-", kinds) if kinds.max() < 12 else ("_", np.zeros_like(kinds))
+        for kind in range(kinds.max() + 1):
+            rows = np.flatnonzero(kinds == kind)[np.argsort(x[kinds == kind])]
+            (curve,) = ax.plot(x[rows], expected[rows], style, color=ink(), linewidth=1.3)
+        entries.append((curve, "conditional mean\nat this predictor"))
     ax.axhline(0, color=GREY, linewidth=1, linestyle="--")
     if entries:
-        legend(ax, entries, response.name, loc="center left", bbox_to_anchor=(1, 0.5))
-    return finish(ax, "linear predictor, posterior mean", f"{name}: median and {100 * prob:g}% interval")
+        legend(ax, entries, response.name if len(values) <= 6 else None, loc="center left", bbox_to_anchor=(1, 0.5))
+    return finish(ax, "linear predictor, posterior mean", f"{name}: mean and {100 * prob:g}% interval")

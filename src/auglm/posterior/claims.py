@@ -18,6 +18,8 @@ _WORD = re.compile(rf"(?:{R_PACKAGE.pattern})?(?:\w|\.[^\W\d])[\w.]*|`[^`]*`")
 _LEVEL = re.compile(LEVEL)
 _JOINT = re.compile(r"\s*[:|]\s*|\s+")
 _BRACKETS = re.compile(rf"""{LEVEL}|'[^']*'|"[^"]*"|`[^`]*`|[()]""")
+_GREEK = {"σ": "sigma", "φ": "phi", "ν": "nu"}
+_PRINTED = re.compile(r"(?:b|u|β|beta)\[|β_|[σφν](?![^\W²])")
 _KEYWORDS = ("and", "or", "not", "True", "False", "TRUE", "FALSE")
 _MAX_PARTS = 20
 _NO_EQUALITY = (
@@ -67,6 +69,8 @@ class _Draws(Evaluator):
             raise ValueError(f"The {what} must be a string, not {type(text).__name__}.")
         if len(text) > MAX_CLAIM_LENGTH:
             raise ValueError(f"The {what} is too long: the limit is {MAX_CLAIM_LENGTH:,} characters.")
+        if "²" in text and not any("²" in label for label in self.labels):
+            text = text.replace("²", "**2")
         try:
             tree = parse(text, what, self.read_label)
         except _UnknownLabel as error:
@@ -104,6 +108,8 @@ class _Draws(Evaluator):
             raise ValueError(_NO_EQUALITY)
         if not (word := _WORD.match(text, start)):
             return None
+        if printed := self.read_printed(text, start):
+            return printed
         ends, function = list(_label_ends(text, start)), function_name(word[0].rpartition(":")[2])
         number = NUMBER.match(text, start)
         if number and number.end() >= word.end():
@@ -138,6 +144,21 @@ class _Draws(Evaluator):
         end = next((end for end in ends if not text.startswith(":", end)), word.end())
         span = _group_effect(text, start, ends) or text[start:end]
         raise _UnknownLabel(span.strip("`"))
+
+    def read_printed(self, text: str, start: int) -> tuple[str, int] | None:
+        """A label as a model prints it: `b[z]`, `β_z`, `u[Intercept|g[a]]` or `σ`. Labels themselves go first."""
+        if not (symbol := _PRINTED.match(text, start)) or any(
+            self.find(text[start:end]) for end in _label_ends(text, start)
+        ):
+            return None
+        if symbol[0] in _GREEK:
+            return (label, symbol.end()) if (label := self.find(_GREEK[symbol[0]])) else None
+        closing = "]" * symbol[0].endswith("[")
+        ends = [end - bool(closing and text[end - 1] == "]") for end in _label_ends(text, symbol.end())]
+        for end in sorted({*ends, *_label_ends(text, symbol.end())}, reverse=True):
+            if text.startswith(closing, end) and (label := self.find(text[symbol.end() : end])):
+                return label, end + len(closing)
+        return None
 
     def is_expression(self, call: str, function: str) -> bool:
         try:

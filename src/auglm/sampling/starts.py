@@ -17,15 +17,20 @@ _PRECISION = 1e-6
 @np.errstate(all="ignore")
 def start_at(packed: Packed, values: Mapping[str, float], position: np.ndarray) -> None:
     """Change `position` so that these parameters have these values. The others keep theirs."""
+    before, is_free = position.copy(), np.ones(len(position), bool)
     for place in packed.places:
         variables = [v for v in place.term.variables if not values.keys().isdisjoint(v.labels)]
-        if not variables:
+        # Thresholds also read the slopes' entries, and must make up for a change in those.
+        entries = np.arange(len(position))[place.theta if len(position[place.theta]) else place.b]
+        has_moved, entries = (position != before)[place.b].any(), entries[is_free[entries]]
+        is_free[place.b] = False
+        if not (variables or has_moved):
             continue
-        aims = {name: np.array(now) for name, now in _reported(place, position).items()}
+        aims = {name: np.array(now) for name, now in _reported(place, before).items()}
         for v in variables:
             aims[v.name].flat = [values.get(label, now) for label, now in zip(v.labels, aims[v.name].flat, strict=True)]
-        if any(v.role not in ("coefficients", "effects") for v in variables):
-            _aim_transformed(place, aims, position)
+        if has_moved or any(v.role not in ("coefficients", "effects") for v in variables):
+            _aim_transformed(place, entries, aims, position)
         for v in place.term.variables:
             if v.role == "coefficients":
                 position[place.b] += np.linalg.solve(place.T, aims[v.name] - _reported(place, position)[v.name])
@@ -38,19 +43,18 @@ def _reported(place: Place, position: np.ndarray) -> Posterior:
     return place.term.report(*place.read(position))
 
 
-def _aim_transformed(place: Place, aims: Posterior, position: np.ndarray) -> None:
+def _aim_transformed(place: Place, entries: np.ndarray, aims: Posterior, position: np.ndarray) -> None:
     """Sds, correlations and the like are few, and each term transforms its own, so they are found by search."""
     from scipy.optimize import least_squares
 
     names = [v.name for v in place.term.variables if v.role not in ("coefficients", "effects")]
-    entries = place.theta if len(position[place.theta]) else place.b
 
     def misses(x: np.ndarray) -> np.ndarray:
         position[entries] = x
         now = _reported(place, position)
         return np.concatenate([np.ravel(_log_like(now[n], aims[n]) - _log_like(aims[n], aims[n])) for n in names])
 
-    position[entries] = least_squares(misses, position[entries].copy(), ftol=1e-14, xtol=1e-14, gtol=None).x
+    position[entries] = least_squares(misses, position[entries], ftol=1e-14, xtol=1e-14, gtol=None).x
 
 
 def _log_like(x: np.ndarray, aim: np.ndarray) -> np.ndarray:

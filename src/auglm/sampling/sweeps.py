@@ -111,6 +111,8 @@ def _conditional(packed: Packed, drawn: _Drawn) -> tuple[list[str], np.ndarray, 
                 position, b = np.zeros(len(packed.system.start)), np.empty(layout.size)
                 unwhiten(layout.pattern, drawn.given.L, drawn.given.c, np.zeros(layout.size), b)
                 position[layout.b_index] = b
-                root = np.linalg.solve(layout.coefficient_root(drawn.given).T, place.T.T)
+                inverse = np.linalg.inv(layout.coefficient_root(drawn.given))
+                own = np.isin(layout.b_index[-len(inverse) :], np.arange(len(position))[place.b])
+                root = (place.T @ inverse[own]).T
                 return variable.labels, place.read(position)[0], root.T @ root
     return [], np.empty(0), np.empty((0, 0))

@@ -10,9 +10,10 @@ import numpy as np
 from auglm.families.links import Tensor
 from auglm.formula.arrays import FormulaArrays
 from auglm.formula.smooths import Axis
-from auglm.notation import Formula, Line, Symbol
+from auglm.notation import Formula, Line, Maths
 from auglm.priors.prior import Prior
 from auglm.terms.coefficient_priors import CoefficientPrior
+from auglm.terms.conditionals import Given, normal_lines, proportional
 from auglm.terms.conflict import Estimate
 from auglm.terms.gaussian import AnyGaussian, GroupedGaussian, OrderedGaussian, PenalisedGaussian
 from auglm.terms.structures.base import Structure
@@ -219,6 +220,23 @@ class Term(ABC):
     def laws(self) -> tuple[list[Line], list[Line]]:
         """Its lines among the model's equations, and among the priors."""
 
-    @abstractmethod
-    def nodes(self, prefix: str) -> dict[Symbol, list[str]]:
-        """Its nodes in the model's graph, each with the hyperparameters that point to it."""
+    @property
+    def letters(self) -> tuple[str, str]:
+        """The symbols for its columns and for their coefficients, in the full conditionals."""
+        return "Z", "γ"
+
+    def conditional(self, given: Given) -> list[Line]:
+        """Its parameters' full conditionals. Any effects are taken to be normal with mean zero."""
+        if all(variable.role != "effects" for variable in self.variables):
+            return self._scales_conditional("∏_i p(y_i | ·)")
+        Z, gamma, Q, V = (letter + given.mark for letter in (*self.letters, "Q", "Ψ"))
+        law = self.laws[0][0]
+        return [
+            *normal_lines(gamma, V, (Q, ""), (given.precision(Z), given.pull(Z)), ""),
+            Line([Maths(Q)], "=", ["the precision of ", *law.left, " ~ ", *law.right]),
+            *self._scales_conditional(f"N({gamma}; 0, ({Q})⁻¹)" if given.mark else "N(γ; 0, Q⁻¹)"),
+        ]
+
+    def _scales_conditional(self, density: str) -> list[Line]:
+        labels = [label for v in self.variables if v.role not in ("coefficients", "effects") for label in v.labels]
+        return [proportional(labels, density)] if labels else []

@@ -8,10 +8,12 @@ import numpy as np
 from auglm.families.base import Parameter
 from auglm.families.links import Tensor
 from auglm.formula.arrays import FormulaArrays
-from auglm.notation import Formula, Line, Symbol
+from auglm.notation import Formula, Line, Symbol, equation
 from auglm.priors.keys import PriorKeys
 from auglm.priors.prior import Prior
+from auglm.priors.textbook import textbook
 from auglm.terms.base import Contribution, Posterior, PymcBuilder, Term, Variable
+from auglm.terms.conditionals import Given, proportional
 from auglm.terms.gaussian import DenseGaussian
 from auglm.terms.log_priors import log_prior_of
 
@@ -74,7 +76,13 @@ class ConstantParameter(Term):
 
     @property
     def laws(self) -> tuple[list[Line], list[Line]]:
-        return [], [Line([Symbol(self.parameter.name), *["²"] * (self.power == 2)], "~", [str(self.prior)])]
+        return [], [Line([Symbol(self.parameter.name), *["²"] * (self.power == 2)], "~", [textbook(self.prior)])]
 
-    def nodes(self, prefix: str) -> dict[Symbol, list[str]]:
-        return {}
+    def conditional(self, given: Given) -> list[Line]:
+        if not given.wording.over:
+            return [proportional([self.parameter.name], "∏_i p(y_i | ·)")]
+        squares = f"‖{given.residual}‖²"
+        if self.power == 2 and self.prior.name == "InverseGamma":
+            shape, scale = self.prior.parameters["alpha"], self.prior.parameters["beta"]
+            return [equation(f"σ² | · ~ InverseGamma({shape:g} + n/2, {scale:g} + {squares}/2)")]
+        return [equation(f"p(σ | ·) ∝ p(σ) (1/σ)^{{n}} exp(−{squares}/(2σ²))")]

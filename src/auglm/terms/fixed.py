@@ -10,11 +10,13 @@ import numpy as np
 
 from auglm.families.links import Tensor
 from auglm.formula.arrays import INTERCEPT, FormulaArrays
-from auglm.notation import Formula, Line, Symbol, joined
+from auglm.notation import Formula, Indexed, Line, Symbol, equation, joined
 from auglm.priors.prior import Prior
+from auglm.priors.textbook import textbook, written
 from auglm.terms import conflict
 from auglm.terms.base import Contribution, Posterior, PymcBuilder, Term, Variable, in_template, storable
 from auglm.terms.coefficient_priors import CoefficientPrior, left_to_data
+from auglm.terms.conditionals import Given, normal_lines
 from auglm.terms.conflict import Estimate
 from auglm.terms.gaussian import DenseGaussian
 from auglm.terms.log_priors import log_prior_of
@@ -158,13 +160,15 @@ class FixedEffects(Term):
 
     @property
     def summand(self) -> Formula:
-        products = [[*self._symbols([j]), *["·", c] * (c != INTERCEPT)] for j, c in enumerate(self.fitted.columns)]
+        products = [
+            [*self._symbols([j]), *["·", Indexed(c)] * (c != INTERCEPT)] for j, c in enumerate(self.fitted.columns)
+        ]
         return joined(products, " + ")
 
     @property
     def laws(self) -> tuple[list[Line], list[Line]]:
         named = [
-            Line(self._symbols(own), "~", [str(prior)])
+            Line(self._symbols(own), "~", [textbook(prior)])
             for own, prior in self.prior.named
             if prior.support != "coefficients"
         ]
@@ -175,7 +179,7 @@ class FixedEffects(Term):
         """Each slope's marginal law. The intercept's would hide that it cancels the slopes at the columns' means."""
 
         def normal(mean: float, sd: float) -> str:
-            return f"Normal(mu={mean if abs(mean) > 1e-9 * sd else 0:.4g}, sigma={sd:.4g})"
+            return written("Normal", mu=mean if abs(mean) > 1e-9 * sd else 0, sigma=sd)
 
         columns, free, rows = self.fitted.columns, self.prior.unnamed, self.prior.default_rows
         factor, named = np.linalg.inv(rows[:, free]), np.setdiff1d(np.arange(len(columns)), free)
@@ -191,7 +195,9 @@ class FixedEffects(Term):
             subject: Formula = (
                 self._symbols([0]) if len(columns) == 1 else [f"the {self.prefix}predictor at the columns' means"]
             )
-            lines.append(Line(subject, "~", [normal(at_means @ means, np.linalg.norm(at_means @ factor))], remark))
+            law = normal(at_means @ means, np.linalg.norm(at_means @ factor))
+            node = self._symbols([columns.index(INTERCEPT)]) if len(columns) > 1 else None
+            lines.append(Line(subject, "~", [law], remark, node))
         directions, alike = factor[slopes] / sds[slopes, None], defaultdict(list)
         for k, partners in zip(slopes, (np.abs(directions @ directions.T) > 0.005).sum(axis=1) - 1, strict=True):
             alike[normal(means[k], sds[k]), default + ", correlated with other slopes" * bool(partners)].append(k)
@@ -202,12 +208,15 @@ class FixedEffects(Term):
             lines.append(Line(self._symbols(free[rest]), "~", ["MvNormal"], remark))
         return lines
 
-    def nodes(self, prefix: str) -> dict[Symbol, list[str]]:
-        terms = list(self.fitted.terms)
-        if len(terms) > _MOST_NODES:
-            terms = [*[INTERCEPT] * (INTERCEPT in terms), "slopes"]
-        nodes: dict[Symbol, list[str]] = {Symbol("beta", prefix + term): [] for term in terms}
-        for scale in self.prior.scales:
-            term = next((term for term in terms if scale.columns[-1] in self.fitted.terms.get(term, ())), terms[-1])
-            nodes[Symbol("beta", prefix + term)].append(prefix + scale.label)
-        return nodes
+    @property
+    def letters(self) -> tuple[str, str]:
+        return "X", "β"
+
+    def conditional(self, given: Given) -> list[Line]:
+        prior, data = ("P_0", "P_0 b_0"), (given.precision("X"), given.pull("X"))
+        lines = normal_lines("β", "V", prior, data, "where P0 is the prior's precision, and b0 its mean")
+        if mixtures := [mixture for _, mixture in self.gaussian(self.fitted).mixtures]:
+            lines.append(equation("(P_0)_{jj} = 1/d_j", "for a shrunk coefficient, whose variance d its scales set"))
+        if any(mixture.local for mixture in mixtures):
+            lines.append(equation("p(ℓ_j | ·) ∝ p(ℓ_j) N(β_j; b_{0j}, d_j)", "each local scale, moved by Metropolis"))
+        return lines + self._scales_conditional("∏_j N(β_j; b_{0j}, d_j)")

@@ -8,6 +8,7 @@ from auglm.formula.arrays import FormulaArrays
 from auglm.notation import Formula, Line
 from auglm.priors.mixtures import ScaleMixture
 from auglm.priors.prior import Prior
+from auglm.priors.textbook import textbook, written
 from auglm.terms.default_coefficients import WIDTH
 from auglm.terms.span import Span
 
@@ -61,9 +62,14 @@ class GlobalScale(NamedTuple):
 
     def laws(self, prefix: str, coefficients: Formula) -> list[Line]:
         tau = prefix + self.label
-        law, remark = str(self.given).replace(str(self.prior), tau), ""
+        law, remark = (
+            written(
+                self.given.name, **{k: tau if isinstance(v, Prior) else v for k, v in self.given.parameters.items()}
+            ),
+            "",
+        )
         if self.given.name == "Horseshoe":
             slab = f"{np.min(self.slab):.4g}" + f" to {np.max(self.slab):.4g}" * bool(np.ptp(self.slab))
-            law, remark = f"Horseshoe({tau}, slab={slab})", "each with a half-Cauchy local scale"
+            law, remark = f"Horseshoe({tau}, slab {slab})", "each with a half-Cauchy local scale"
             remark += f"; {tau} is for standardised columns" * ("scale" not in self.given.parameters)
-        return [Line(coefficients, "~", [law], remark), Line([tau], "~", [str(self.prior)])]
+        return [Line(coefficients, "~", [law], remark), Line([tau], "~", [textbook(self.prior)])]

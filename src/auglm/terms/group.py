@@ -12,11 +12,13 @@ import numpy as np
 from auglm.families.links import Tensor
 from auglm.formula.arrays import INTERCEPT, FormulaArrays, GroupArrays
 from auglm.messages import listing
-from auglm.notation import Formula, Line, Symbol, joined
+from auglm.notation import Formula, Indexed, Line, Symbol, joined
 from auglm.priors.correlations import lkj_densities
 from auglm.priors.prior import Prior
+from auglm.priors.textbook import textbook
 from auglm.terms.base import Contribution, Posterior, PymcBuilder, Term, Variable, in_template, storable
 from auglm.terms.coefficient_priors import gaussian_root
+from auglm.terms.conditionals import Given, normal_lines
 from auglm.terms.conflict import Estimate, is_large, vague_sd
 from auglm.terms.gaussian import GroupedGaussian, scales_of, theta_by_block
 from auglm.terms.group_priors import GroupPrior, correlated_pairs, exponential
@@ -223,7 +225,8 @@ class GroupEffects(Term):
 
     @property
     def summand(self) -> Formula:
-        return joined([[self._symbol(c), *["·", c] * (c != INTERCEPT)] for c in self.fitted.columns], " + ")
+        of_row = {c: Symbol("u", f"{self._symbol(c).subscript}[i]") for c in self.fitted.columns}
+        return joined([[u, *["·", Indexed(c)] * (c != INTERCEPT)] for c, u in of_row.items()], " + ")
 
     def _hyperparameters(self, prefix: str) -> list[str]:
         kinds = [] if self.prior.known else ["sd", "cor"][: 1 + (max(self.fitted.blocks) > 1)]
@@ -234,12 +237,12 @@ class GroupEffects(Term):
         term, prior = self.fitted, self.prior
         effects, each = joined([[self._symbol(c)] for c in term.columns], ", "), f"for each level of {term.name}"
         if prior.known:
-            return [], [Line(effects, "~", [str(prior.known)], each)]
+            return [], [Line(effects, "~", [textbook(prior.known)], each)]
         sd, *cor = self._hyperparameters(self.prefix)
         changed = np.zeros(len(term.columns), bool) if prior.basis is None else np.triu(prior.basis, 1).any(axis=1)
         orthogonal = ", once the columns are made orthogonal"
         lines = [
-            Line([f"{self.prefix}{'orthogonal_' * bool(other)}sd({column}|{term.name})"], "~", [str(one)])
+            Line([f"{self.prefix}{'orthogonal_' * bool(other)}sd({column}|{term.name})"], "~", [textbook(one)])
             for column, one, other in zip(term.columns, prior.sds, changed, strict=True)
         ]
         for j in np.flatnonzero(changed):
@@ -249,8 +252,22 @@ class GroupEffects(Term):
             remark = "; ".join(f"among {listing(block)}" for block in blocks if len(block) > 1) * (len(blocks) > 1)
             name = f"{self.prefix}orthogonal_cor({term.name})" if changed.any() else cor[0]
             remark = (remark or "the correlations") + orthogonal if changed.any() else remark
-            lines.append(Line([name], "~", [str(Prior("LKJ", eta=prior.eta))], remark))
-        return [Line(effects, "~", [f"MvNormal(0, {sd}, {cor[0]})" if cor else f"Normal(0, {sd})"], each)], lines
+            lines.append(Line([name], "~", [textbook(Prior("LKJ", eta=prior.eta))], remark))
+        sd = f"{self.prefix}sd({term.columns[0]}|{term.name})" if len(term.columns) == 1 else sd
+        law = f"MvNormal(0, covariance from {sd} and {cor[0]})" if cor else f"Normal(0, {sd}²)"
+        return [Line(effects, "~", [law], each)], lines
 
-    def nodes(self, prefix: str) -> dict[Symbol, list[str]]:
-        return {Symbol("u", prefix + self.fitted.name): self._hyperparameters(prefix)}
+    def conditional(self, given: Given) -> list[Line]:
+        if self.fitted.related:  # the levels depend on each other, so they are drawn as one vector
+            return super().conditional(given)
+        gamma, U, V, V0 = (f"{letter}{given.mark}" for letter in ("γ_j", "U_j", "Ψ_j", "Ψ_0"))
+        precision = f"({V0})⁻¹" if given.mark else f"{V0}⁻¹"
+        prior = precision, f"{precision} τ_0" * bool(self.prior.known)
+        remark = f"for each level j of {self.fitted.name}, whose rows of Z are U. "
+        remark += (
+            "Their prior sets its mean and covariance, marked 0"
+            if self.prior.known
+            else "The sds and correlations set their prior covariance, marked 0"
+        )
+        lines = normal_lines(gamma, V, prior, (given.precision(U, "_j"), given.pull(U, "_j")), remark)
+        return lines + self._scales_conditional(f"∏_j N({gamma}; 0, {V0})")

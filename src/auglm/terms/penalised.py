@@ -14,9 +14,10 @@ from auglm.families.links import Tensor
 from auglm.formula.arrays import FormulaArrays, PenalisedArrays
 from auglm.formula.penalised import Basis
 from auglm.formula.terms import BASES
-from auglm.notation import Formula, Line, Symbol
+from auglm.notation import Formula, Indexed, Line, Symbol
 from auglm.priors.keys import PriorKeys
 from auglm.priors.prior import Prior
+from auglm.priors.textbook import textbook
 from auglm.terms.base import Contribution, Posterior, PymcBuilder, Term, Variable, in_template, storable
 from auglm.terms.conflict import Estimate, is_large, vague_sd
 from auglm.terms.gaussian import PenalisedGaussian
@@ -151,12 +152,11 @@ class PenalisedEffects(Term):
 
     @property
     def summand(self) -> Formula:
-        return [Symbol("u", self.prefix + self.fitted.label), "·", self.fitted.label]
+        return [Symbol("u", self.prefix + self.fitted.label), "·", Indexed(self.fitted.label)]
 
     @property
     def laws(self) -> tuple[list[Line], list[Line]]:
         sd = f"{self.prefix}sd({self.fitted.label})"
-        return [Line(self.summand[:1], "~", [f"Normal(0, {sd})"], self.meaning)], [Line([sd], "~", [str(self.prior)])]
-
-    def nodes(self, prefix: str) -> dict[Symbol, list[str]]:
-        return {Symbol("u", prefix + self.fitted.label): [f"{prefix}sd({self.fitted.label})"]}
+        return [Line(self.summand[:1], "~", [f"Normal(0, {sd}²)"], self.meaning)], [
+            Line([sd], "~", [textbook(self.prior)])
+        ]

@@ -15,6 +15,7 @@ from auglm.notation import Line
 from auglm.priors.density import LOGIT_BETA, Density
 from auglm.priors.keys import PriorKeys
 from auglm.priors.prior import Prior
+from auglm.priors.textbook import textbook
 from auglm.terms.base import Posterior, PymcBuilder, Variable, in_template
 from auglm.terms.gaussian import GroupedGaussian
 from auglm.terms.group import GroupEffects
@@ -142,10 +143,10 @@ class StructuredEffects(GroupEffects):
         (sd, *rho), relation = self._hyperparameters(self.prefix), self.structure.related.relation
         law = self.structure.law.format(sd=sd, rho="".join(rho), matrix=relation.matrix)
         over = f"over the levels of {relation.variable}" + f", for each {relation.by}" * bool(relation.by)
-        priors = [Line([sd], "~", [str(self.prior.sds[0])])]
+        priors = [Line([sd], "~", [textbook(self.prior.sds[0])])]
         if self.rho:
             low, high, a, b = self.rho
-            shown = f"Uniform(lower={low:g}, upper={high:g})" if a == b == 1 else f"Beta(alpha={a:g}, beta={b:g})"
+            shown = f"Uniform({low:g}, {high:g})" if a == b == 1 else f"Beta({a:g}, {b:g})"
             priors.append(Line([*rho], "~", [shown]))
         return [Line([self._symbol(self.fitted.columns[0])], "~", [law], over)], priors
 

@@ -12,6 +12,7 @@ from auglm.formula.arrays import FormulaArrays
 from auglm.notation import Formula, Line, Symbol
 from auglm.priors.keys import PriorKeys
 from auglm.priors.prior import Prior
+from auglm.priors.textbook import textbook
 from auglm.terms.base import Contribution, Posterior, PymcBuilder, Term, Variable
 from auglm.terms.coefficient_priors import gaussian_root, is_gaussian
 from auglm.terms.conflict import Estimate
@@ -163,10 +164,7 @@ class Thresholds(Term):
         if self.is_centred:
             remark = f"default, {'with the columns centred, ' * bool(len(self.slopes.means))}{remark}"
         equation = Line([self.parameter.link.template.format("P(class ≤ k)")], "=", [threshold, " - ", Symbol("mu")])
-        return [equation], [Line([threshold], "~", [str(self.prior)], remark)]
-
-    def nodes(self, prefix: str) -> dict[Symbol, list[str]]:
-        return {}
+        return [equation], [Line([threshold], "~", [textbook(self.prior)], remark)]
 
 
 def draw_in_order(prior: Prior, shape: tuple[int, int], rng: np.random.Generator) -> np.ndarray:
