@@ -74,7 +74,7 @@ def _deal_copies(copies: np.ndarray, k: int, rng: np.random.Generator) -> np.nda
         raise ValueError(f"k is {k}, but the weights count only {left.sum():,} rows.")
     folds = np.empty((k, len(left)), np.int64)
     for fold in range(k):
-        folds[fold] = rng.multivariate_hypergeometric(left, left.sum() // (k - fold))
+        folds[fold] = rng.multivariate_hypergeometric(left, int(left.sum()) // (k - fold))
         left -= folds[fold]
     return folds
 

@@ -339,7 +339,7 @@ class Family:
         import pymc as pm
 
         distribution, parameters = self.pymc_law(eta, outcome.trials)
-        make = getattr(pm, distribution) if isinstance(distribution, str) else distribution
+        make: Any = getattr(pm, distribution) if isinstance(distribution, str) else distribution
         return pm.logp(make.dist(**parameters), value, warn_rvs=False)
 
     def pymc_log_tails(self, y: np.ndarray, eta: Sequence[Tensor]) -> tuple[Tensor, Tensor]:

@@ -1,6 +1,7 @@
 """successes ~ Binomial(trials, p)."""
 
 from collections.abc import Sequence
+from typing import ClassVar
 
 import numpy as np
 import pandas as pd
@@ -9,7 +10,7 @@ from scipy.special import betainc, gammaln
 from auglm.families.augmentations import ALBERT_CHIB, POLYA_GAMMA_BINOMIAL
 from auglm.families.base import Family, Outcome, Predictors
 from auglm.families.likelihood import Numbers
-from auglm.families.links import Cloglog, IdentityProbability, Logit, Probability, Probit, PymcLaw, Tensor
+from auglm.families.links import Cloglog, IdentityProbability, Link, Logit, Probability, Probit, PymcLaw, Tensor
 from auglm.families.tails import Tails, logs
 from auglm.formula.arrays import Response
 from auglm.messages import listing
@@ -21,7 +22,7 @@ _SPELLINGS_OF_0_AND_1 = {"0": 0, "0.0": 0, "False": 0, "1": 1, "1.0": 1, "True":
 
 class Binomial(Family):
     name = "binomial"
-    links = (Logit(), Probit(), Cloglog(), IdentityProbability())
+    links: ClassVar[tuple[Link, ...]] = (Logit(), Probit(), Cloglog(), IdentityProbability())
     schemes = {"logit": POLYA_GAMMA_BINOMIAL, "probit": ALBERT_CHIB}
     law = "Binomial(trials, p)"
     symbol = "p"

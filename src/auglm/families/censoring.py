@@ -57,7 +57,7 @@ class Censored(Wrapper):
         return f"censoring in the {self.name} family" if any(self.has_ends) and not self.is_compiled else None
 
     @property
-    def row(self) -> Row:
+    def row(self) -> Row:  # type: ignore[override]
         if not self.is_compiled:
             return self.plain.row
         return _censored(self.plain.row, continuous_range(self.plain.cut, *self.has_ends))

@@ -78,11 +78,11 @@ class KnownErrors(Wrapper):
         self.keeps_sigma = keeps_sigma
 
     @property
-    def law(self) -> str:
+    def law(self) -> str:  # type: ignore[override]
         return self.plain.law.replace("sigma", "√(sigma² + se²)" if self.keeps_sigma else "se")
 
     @property
-    def row(self) -> Row:
+    def row(self) -> Row:  # type: ignore[override]
         return _compiled(self.plain.row, self.plain.cut, self.keeps_sigma)[0]
 
     @property
@@ -90,7 +90,7 @@ class KnownErrors(Wrapper):
         return self.plain.cut and _compiled(self.plain.row, self.plain.cut, self.keeps_sigma)[1]
 
     @property
-    def log_scale(self) -> LogScale:
+    def log_scale(self) -> LogScale:  # type: ignore[override]
         return _log_total if self.keeps_sigma else _log_se
 
     @property
@@ -114,6 +114,7 @@ class KnownErrors(Wrapper):
         return others and others[not self.keeps_sigma :]
 
     def statistics(self, outcome: Outcome) -> np.ndarray:
+        assert outcome.additions.se is not None
         return np.vstack([self.plain.statistics(outcome), np.log(outcome.additions.se)])
 
     def _widened(self, eta: Sequence[Any]) -> list[Any]:

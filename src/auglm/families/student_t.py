@@ -23,7 +23,7 @@ class StudentT(Gaussian):
     name = "student_t"
     schemes = {"identity": Scheme("scale mixture", partial(scale_mixture, log_sigma), "lambda", wording=STUDENT)}
     law = "StudentT(nu, mu, sigma)"
-    cut = None
+    cut = None  # type: ignore[assignment]
 
     @staticmethod
     @inline

@@ -47,7 +47,7 @@ class Truncated(Wrapper):
         return half_open(np.where(lb > self.lowest, lb, -np.inf), ub, self.discrete)
 
     @property
-    def law(self) -> str:
+    def law(self) -> str:  # type: ignore[override]
         return f"{self.plain.law}, truncated"
 
     @property
@@ -61,7 +61,7 @@ class Truncated(Wrapper):
         return self.plain.only_for_nuts or (None if self.is_compiled else f"this truncation of the {self.name} family")
 
     @property
-    def row(self) -> Row:
+    def row(self) -> Row:  # type: ignore[override]
         plain = self.plain
         if not self.is_compiled:
             return plain.row

@@ -117,7 +117,7 @@ class ZeroInflated(ExtraZeros):
     extra = "zi"
 
     @property
-    def row(self) -> Row:
+    def row(self) -> Row:  # type: ignore[override]
         return _inflated(self.plain.row)
 
     def pymc_log_density(self, value: Tensor, eta: Sequence[Tensor], outcome: Outcome) -> Tensor:
@@ -189,7 +189,7 @@ class Hurdle(ExtraZeros):
         return super().other_parameters(self._replaced(outcome).take(self._past(outcome)), size)
 
     @property
-    def row(self) -> Row:
+    def row(self) -> Row:  # type: ignore[override]
         plain = self.plain
         return hurdled(truncated(plain.row, above_zero(plain.at_zero)) if self.discrete else plain.row)
 

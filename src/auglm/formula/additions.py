@@ -1,6 +1,7 @@
 """What is known about each response besides its value: its weight, its standard error, censoring and truncation."""
 
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, fields
+from typing import Any
 
 import numpy as np
 
@@ -27,8 +28,9 @@ class Additions:
     """Whether the response was written as `Surv`."""
 
     def take(self, rows: np.ndarray | slice) -> Additions:
-        values = {field.name: getattr(self, field.name) for field in fields(self)}
-        return replace(self, **{name: x[rows] for name, x in values.items() if isinstance(x, np.ndarray)})
+        values: dict[str, Any] = {field.name: getattr(self, field.name) for field in fields(self)}
+        values |= {name: x[rows] for name, x in values.items() if isinstance(x, np.ndarray)}
+        return Additions(**values)
 
     @property
     def known_parameters(self) -> tuple[np.ndarray, ...]:
