@@ -118,6 +118,8 @@ def main(seconds: int = 600, first: int = 0) -> None:
             break
         try:
             tally["built" if builds(seed) else "refused"] += 1
+        except KeyboardInterrupt:
+            break
         except Exception as error:
             place = traceback.extract_tb(error.__traceback__)[-1]
             tally[kind := f"{type(error).__name__} at {place.filename}:{place.lineno}"] += 1
@@ -125,7 +127,7 @@ def main(seconds: int = 600, first: int = 0) -> None:
                 print(seed, *case(seed), kind, error, flush=True)
         if time.process_time() - before > 2:
             print(seed, *case(seed), "was slow", flush=True)
-    print(dict(tally))
+    print(dict(tally), f"in {time.process_time() - start:.0f} CPU seconds")
 
 
 if __name__ == "__main__":

@@ -114,7 +114,7 @@ class Rows:
     def width(self) -> int:
         """About how many numbers each row holds."""
         formulas = (self.mean, *self.others.values())
-        return sum(part.X.shape[1] for formula in formulas for part in (formula, *formula.penalised))
+        return sum(formula.X.shape[1] + sum(part.X.shape[1] for part in formula.penalised) for formula in formulas)
 
     def take(self, rows: np.ndarray | slice) -> Rows:
         others = {name: predictor.take(rows) for name, predictor in self.others.items()}
