@@ -72,7 +72,8 @@ def with_widened_defaults(search: Search) -> Specification:
 def _peak(search: Search, flat: bool) -> _Peak | None:
     """The highest mode, or None if there is none to be had. A model that has none is for `fit` to refuse."""
     try:
-        system = search.packed.system
+        if (system := search.packed.system).is_wide:
+            return None
         position, root, information = _least_squares(system) if can_draw_directly(system) else _laplace(search, flat)
     except ValueError:
         return None

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import cycle
+from itertools import cycle, pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -16,6 +16,7 @@ from auglm.sampling.gibbs.block import GibbsBlock
 from auglm.sampling.gibbs.ordered_block import OrderedGibbsBlock
 from auglm.sampling.jumps import Mode, jump
 from auglm.sampling.split_hmc.block import HmcBlock
+from auglm.sampling.wide.block import WideBlock, WideTuning, WideUpdate
 
 _PYTHON_CALL, _COMPILED_CALL = 2e5, 2e3
 """The fixed cost of visiting a block, in multiplications."""
@@ -35,6 +36,7 @@ class Tuning(NamedTuple):
     transitions_per_draw: int = 1
     modes: tuple[Mode, ...] = ()
     """If there are several, a transition starts with an attempt to jump between them."""
+    wide: tuple[WideTuning, ...] = ()
 
 
 class Progress(NamedTuple):
@@ -51,6 +53,7 @@ class Sampler:
         self.gibbs = [kind(system, lay_out(system, [m], f), m) for m in swept for f in partition(system, [m])]
         self.hmc = self.hmc_blocks(system.others if swept else [*range(len(system.offset))])
         self.blocks: list[Block] = [*self.gibbs, *self.hmc]
+        self.wide = [WideBlock(system, plain, c) for plain, c in pairwise(system.coefficients) if c.is_wide]
         self.has_latents = bool(system.scheme and system.scheme.latent)
 
     def hmc_blocks(self, predictors: list[int]) -> list[HmcBlock]:
@@ -68,7 +71,7 @@ class Sampler:
         """Of one draw, roughly in multiplications."""
         calls = _PYTHON_CALL * len(tuning.blocks) if len(tuning.blocks) > 1 else _COMPILED_CALL
         costs = (block.cost(own) for block, own in zip(cycle(self.blocks), tuning.blocks))
-        return (calls + sum(costs)) * tuning.transitions_per_draw
+        return (calls + sum(costs) + sum(block.cost for block in self.wide)) * tuning.transitions_per_draw
 
     def advance(
         self,
@@ -87,7 +90,7 @@ class Sampler:
                 for block, own in zip(cycle(self.blocks), tuning.blocks)
             ]
 
-        transitions, is_alone = tuning.transitions_per_draw, len(tuning.blocks) == 1
+        transitions, is_alone = tuning.transitions_per_draw, len(tuning.blocks) == 1 and not self.wide
         if is_alone and latents is None:
             workspaces = open_blocks(draws, transitions)
             return Progress(workspaces[0].run(), workspaces)
@@ -96,10 +99,13 @@ class Sampler:
             open_blocks(chain.position[None], transitions if is_alone else 1),
             np.random.Generator(chain.rng),
         )
+        wide = [WideUpdate(*pair, chain.rng, chain.position) for pair in zip(self.wide, tuning.wide, strict=True)]
         for draw in range(len(draws)):
             for _ in range(1 if is_alone else transitions):
                 if tuning.modes:
                     jump(rng, self.exact_blocks, tuning.modes, chain.position)
+                for update in wide:
+                    update.run()
                 if not all(workspace.run() for workspace in workspaces):
                     return Progress(draw, workspaces)
             draws[draw] = chain.position

@@ -57,6 +57,8 @@ class Sweeps(Iterator[Sweep]):
         search = Search(specification, scheme)
         self._packed, self._scheme, self._sampler = search.packed, scheme, search.sampler
         sampler, modes, (self._chain,) = search.sampler, search.modes, begin(search, settings)
+        if sampler.wide:
+            raise ValueError("sweeps() cannot show a shrinkage prior on more columns than rows. Use fewer columns.")
         self._tuning = Tuning(())
         if not can_draw_directly(sampler.system):
             # Other chains learn the Metropolis proposals, so that this one is still at its start.

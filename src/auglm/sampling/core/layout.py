@@ -183,7 +183,7 @@ def _trees(system: System, predictors: list[int], grouped: list[Effects]) -> lis
 
     first = Factors(nests.pop(), [])
     branches = sum(unknowns[factor] for factor in first.nested)
-    trunk = sum(c.size for c in system.coefficients if c.predictor in predictors)
+    trunk = sum(c.size for c in system.coefficients if c.predictor in predictors and not c.is_wide)
     trunk += sum(e.columns for e in system.effects if e.predictor in predictors)
     budget = 2 * cost(trunk) + 20 * system.y.shape[1] + _CHEAP
     while nests and cost(trunk := trunk + sum(unknowns[factor] for factor in nests[0])) <= budget:
@@ -230,7 +230,7 @@ def lay_out(system: System, predictors: list[int], factors: Factors, most: float
         widths.append(sum(e.k for e in own))
     coefficients, shrunk, local_index = [], [np.empty(0, SHRUNK)], []
     for c in system.coefficients:
-        if c.predictor in predictors:
+        if c.predictor in predictors and not c.is_wide:
             coefficients.append(c._replace(first=size))
             index.append(c.first + np.arange(c.size))
             shrunk.append(records := c.shrunk.copy())
@@ -275,7 +275,9 @@ def lay_out(system: System, predictors: list[int], factors: Factors, most: float
     )
     return Layout(
         W=columns_of(system, effects, coefficients, in_tiers=True),
-        rest=columns_of(system, other_effects, [c for c in system.coefficients if c.predictor not in predictors]),
+        rest=columns_of(
+            system, other_effects, [c for c in system.coefficients if c.is_wide or c.predictor not in predictors]
+        ),
         index=np.concatenate([*index, system.first_theta + theta_at, *local_index]).astype(np.uint32),
         pattern=pattern,
         priors=priors,

@@ -71,9 +71,9 @@ def _logistic(x: float, centre: float, width: float) -> float:
 
 @inline
 def from_data(unit: float, estimate: float, error: float) -> tuple[float, float]:
-    """The x that would suit the estimate, and how often to propose near it: seldom, unless the estimate stands out."""
+    """The x that would suit the estimate, and how often to propose near it: more if the estimate stands out."""
     squared = estimate * estimate
-    return math.log(squared + error) / 2 - unit, 0.05 + 0.5 * squared / (squared + 10 * error)
+    return math.log(squared + error) / 2 - unit, 0.25 + 0.3 * squared / (squared + 10 * error)
 
 
 @kernel

@@ -9,7 +9,7 @@ from auglm.families.augmentations import Scheme
 from auglm.priors.density import Density, as_rows
 from auglm.sampling.core.eigenvectors import diagonalised, has_dense_structure
 from auglm.sampling.core.pack_thresholds import with_thresholds
-from auglm.sampling.core.shrunk import basis, shrunk_records
+from auglm.sampling.core.shrunk import basis, is_wide, shrunk_records
 from auglm.sampling.core.system import NO_FACTOR, Coefficients, Effects, System
 from auglm.specification.specification import Predictor, Specification
 from auglm.specification.start import known_offset, starting_coefficients
@@ -33,6 +33,10 @@ class Place(NamedTuple):
         if isinstance(self.gaussian, GroupedGaussian | PenalisedGaussian):
             b = b @ self.T.T if len(self.T) else b
             return b.reshape(*b.shape[:-1], self.gaussian.levels, sum(self.gaussian.blocks)), theta
+        if isinstance(self.gaussian, DenseGaussian) and self.gaussian.mixtures:  # T is mostly the identity
+            plain, values = self.gaussian.plain, np.empty(b.shape)
+            values[..., plain], values[..., self.gaussian.shrunk] = b @ self.T[plain].T, b[..., len(plain) :]
+            return np.add(values, self.origin, out=values), theta
         return self.origin + b @ self.T.T, theta
 
 
@@ -96,6 +100,7 @@ class _Packer:
 
     def __init__(self, specification: Specification, scheme: Scheme | None, reserved: int = 0) -> None:
         self.specification, self.scheme, rows = specification, scheme, specification.rows
+        self.has_thresholds = bool(reserved)
         self.conjugate = bool(scheme) and specification.is_conjugate
         self.predictors = specification.predictors[:1] if self.conjugate else specification.predictors
         gaussians = [[term.gaussian(c.design(rows)) for term in c.terms] for c in self.predictors]
@@ -130,8 +135,10 @@ class _Packer:
         """In a basis where posterior sds are near one, and from an origin so near that squares cannot cancel."""
         X, p, key, normal = gaussian.X, len(start), _key(gaussian), gaussian.normal
         column, own = self.first_column[key], slice(self.filled, self.filled + p)
+        wide = is_wide(gaussian) and not self.has_thresholds  # their prior depends on every slope
+        in_core = len(gaussian.plain) if wide else p
         if key not in self.bases:
-            self.bases[key] = basis(gaussian, self.predictors[m].size)
+            self.bases[key] = basis(gaussian, self.predictors[m].size, wide)
             np.matmul(self.bases[key].T, X.T, out=self.values[column : column + p])
         T = self.bases[key]
         root = normal[:, :p] @ T
@@ -147,12 +154,20 @@ class _Packer:
             self.start[own] = -step
         origin = start + T @ step
         self.offset[m] += X @ origin
-        precision = root.T @ np.column_stack([root, normal[:, p] - normal[:, :p] @ origin])
+        precision = root.T[:in_core] @ np.column_stack([root[:, :in_core], normal[:, p] - normal[:, :p] @ origin])
         densities = tuple(d.transformed(-origin[j] / T[j, j], 1 / T[j, j]) for j, d in enumerate(gaussian.densities))
         first_theta = len(self.start) + len(self.theta_priors)
         shrunk = shrunk_records(gaussian, origin, self.add_global_scale)
         self.start[own.stop : own.stop + len(shrunk)] = shrunk["typical"]
-        self.coefficients.append(Coefficients(m, column, self.filled, precision, densities, T, shrunk, own.stop))
+        if wide:
+            shrunk["at"] = shrunk["values"] = np.arange(len(shrunk))
+            first, no_prior = self.filled + in_core, np.empty((len(shrunk), 0))
+            self.coefficients += [
+                Coefficients(m, column, self.filled, precision, basis=T[gaussian.plain, :in_core]),
+                Coefficients(m, column + in_core, first, no_prior, shrunk=shrunk, local=own.stop, is_wide=True),
+            ]
+        else:
+            self.coefficients.append(Coefficients(m, column, self.filled, precision, densities, T, shrunk, own.stop))
         theta = slice(first_theta, len(self.start) + len(self.theta_priors))
         self.places.append(Place(term, gaussian, own, theta, origin, T))
 

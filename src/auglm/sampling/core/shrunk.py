@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 import numpy as np
+from scipy.linalg import null_space
 
 from auglm.priors.density import NORMAL, Density
 from auglm.sampling.core.local_scales import SHRUNK
@@ -11,17 +12,28 @@ from auglm.terms.gaussian import DenseGaussian
 
 _LOGISTIC_WIDTH = 0.64
 """For each sd: a little wider than the 0.55 that would match it, since a chain sticks where a proposal is too thin."""
+_MOST_IN_CORE = 200
+"""Up to so many shrunk coefficients, the core's O(p³) costs no more than the fixed costs of a wide block."""
 
 
-def basis(gaussian: DenseGaussian, size: float) -> np.ndarray:
+def is_wide(gaussian: DenseGaussian) -> bool:
+    return len(gaussian.shrunk) > max(len(gaussian.X), _MOST_IN_CORE)
+
+
+def basis(gaussian: DenseGaussian, size: float, wide: bool) -> np.ndarray:
     """T, for coefficients = origin + T b. The first entries of b are the coefficients that are not shrunk, made
-    orthogonal. The rest are the shrunk ones, with the first following so as to keep the fit."""
+    orthogonal. The rest are the shrunk ones. The first follow them so as to keep the fit or, if `wide`, so that the
+    two priors are independent."""
     plain, shrunk, whitening = gaussian.plain, gaussian.shrunk, np.linalg.inv(gaussian.conditioning)
     if not len(shrunk):
         return whitening
     X, normal, p = gaussian.X, gaussian.normal, gaussian.X.shape[1]
     overlap = ((X[:, plain] @ whitening).T @ X)[:, shrunk] / size**2
     overlap += (normal[:, plain] @ whitening).T @ normal[:, shrunk]
+    if wide and len(plain):
+        root = normal[:, plain] @ whitening
+        flat = null_space(root) if len(root) else np.eye(len(plain))
+        overlap = np.linalg.pinv(root) @ normal[:, shrunk] + flat @ (flat.T @ overlap)
     T = np.zeros((p, p))
     T[plain] = np.hstack([whitening, -whitening @ overlap])
     T[shrunk, np.arange(len(plain), p)] = 1

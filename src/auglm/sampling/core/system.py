@@ -35,6 +35,8 @@ class Coefficients(NamedTuple):
     """Where the logs of their local scales begin in the position."""
     factor: int | None = None
     """Set for thresholds, which a row looks up: one by this factor, and one for the next predictor by the next."""
+    is_wide: bool = False
+    """Whether these are all shrunk, and too many for the core. They follow their formula's other coefficients."""
 
     @property
     def size(self) -> int:
@@ -109,6 +111,10 @@ class System:
     def others(self) -> list[int]:
         """The predictors of the family's other parameters, such as a dispersion. Thresholds go with the main one."""
         return [] if self.order else [m for m in range(len(self.offset)) if m not in self.main]
+
+    @property
+    def is_wide(self) -> bool:
+        return any(c.is_wide for c in self.coefficients)
 
     @property
     def conjugate(self) -> bool:

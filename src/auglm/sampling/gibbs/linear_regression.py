@@ -18,7 +18,7 @@ _BATCH = 2**14  # numbers drawn at once: few enough to stay in the processor's c
 
 
 def can_draw_directly(system: System) -> bool:
-    return system.sigma is not None and not system.effects and not len(system.coefficients[0].shrunk)
+    return system.sigma is not None and not system.effects and not len(system.coefficients[-1].shrunk)
 
 
 def draw_directly(system: System, rng: np.random.Generator, positions: np.ndarray) -> None:

@@ -117,7 +117,7 @@ class HmcBlock(Block):
     @cached_property
     def _directions(self) -> np.ndarray:
         """For each shrunk coefficient, the change in b that raises it by one and leaves the model's others alone."""
-        own = [c for c in self.system.coefficients if c.predictor in self.layout.W.table["predictor"]]
+        own = [c for c in self.system.coefficients if c.predictor in self.layout.W.table["predictor"] and not c.is_wide]
         inverses = (np.eye(c.size) if c.basis is None else np.linalg.inv(c.basis) for c in own)
         return block_diag(*(inverse.T[c.shrunk["column"]] for c, inverse in zip(own, inverses, strict=True)))
 

@@ -83,15 +83,22 @@ def _log_weight(prior: Any, unit: float, x: float, z: float, estimate: float, er
     return total + log_local_prior(prior, x) - math.log(density * math.sqrt(v + error))
 
 
+@kernel
+def _is_negligible(v: float, estimate: float, error: float) -> bool:
+    """Whether the prior holds a coefficient far within its standard error, and the data do not object."""
+    return 20 * v < error and estimate * estimate < 4 * error
+
+
 @entry
 def draw_with_coefficients(
     rng: Rng, likelihood: Likelihood, data: Data, shrunk: np.ndarray, P: np.ndarray, curvature: np.ndarray,
-    theta: np.ndarray, local: np.ndarray, b: np.ndarray, rows: Rows,
+    theta: np.ndarray, local: np.ndarray, b: np.ndarray, rows: Rows, seldom: float,
 ) -> None:  # fmt: skip
     """(λ, z) | the rest, for each coefficient in turn. `rows.eta` must be that of b, and follows it.
 
     One Newton step gives an estimate of z. λ is proposed from that, and z from its Gaussian given both (Gamerman,
     1997). Were the likelihood Gaussian, z would drop out of the test, as it does in the Gibbs sweep.
+    A negligible coefficient is visited only with the chance `seldom`, which the test allows for.
     """
     n, p = len(rows.log_p), len(P)
     log_p = total_log_likelihood(likelihood, data.y, rows, rows.score)
@@ -105,6 +112,9 @@ def draw_with_coefficients(
             slope, bend = P[own, p] - dot(P[own], b[len(b) - p :], p), P[own, own]
         x, z = local[j], b[prior.at] - prior.centre
         estimate = z + error * (dot(column, rows.score[m], n) + slope)
+        chance = seldom if _is_negligible(variance(prior, unit + x), estimate, error) else 1.0
+        if uniform(rng) > chance:
+            continue
 
         suited, share = from_data(unit, estimate, error)
         new_x = propose_scale(rng, prior, suited, share) if prior.width else x
@@ -117,7 +127,8 @@ def draw_with_coefficients(
         add_scaled(step, column, rows.eta[m], n)
         new_log_p = total_log_likelihood(likelihood, data.y, rows, rows.trial_score)
         back = new_z + error * (dot(column, rows.trial_score[m], n) + slope - bend * step)
-        log_ratio = new_log_p - log_p + step * (slope - bend * step / 2)
+        chance_back = seldom if _is_negligible(variance(prior, unit + new_x), back, error) else 1.0
+        log_ratio = new_log_p - log_p + step * (slope - bend * step / 2) + math.log(chance_back / chance)
         log_ratio += _log_weight(prior, unit, new_x, new_z, estimate, error)
         log_ratio -= _log_weight(prior, unit, x, z, back, error)
         if -exponential(rng) < log_ratio < np.inf:

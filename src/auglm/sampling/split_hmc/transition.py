@@ -98,7 +98,7 @@ def move_local_scales(
     shrunk, theta, b, rows = core.priors.shrunk, state.current.theta, state.point[B], scales.rows
     draw_given_coefficients(rng, shrunk, theta, core.local, b)
     predict(data.W, b, data.offset, 0, len(rows.log_p), rows.eta)
-    draw_with_coefficients(rng, likelihood, data, shrunk, core.P, scales.curvature, theta, core.local, b, rows)
+    draw_with_coefficients(rng, likelihood, data, shrunk, core.P, scales.curvature, theta, core.local, b, rows, 1.0)
     if len(scales.unbounded):
         trial = state.trial
         draw_non_centred(rng, likelihood, data, core, scales, theta, state.current.Lambda, b, trial[B], trial[FORCE])

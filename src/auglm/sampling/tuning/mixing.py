@@ -9,6 +9,7 @@ from auglm.numerics.convergence import effective_size
 from auglm.sampling.core.system import Effects, System
 
 _MOST_EFFECTS = 16
+_MOST_SHRUNK = 100
 _LEAST_DRAWS = 10
 _BATCH = 50
 _OUTERMOST, _MOST_ROWS = 4, 1000
@@ -64,6 +65,8 @@ def _watched(system: System, positions: np.ndarray) -> np.ndarray:
     found = [positions[:, system.first_theta :].T]
     for c in system.coefficients:
         own = positions[:, c.places].T
+        if c.is_wide:  # the rest follow their priors
+            own = own[np.argsort(np.vecdot(own, own))[-_MOST_SHRUNK:]]
         found.append(own if c.basis is None else (c.basis / np.abs(c.basis).max(axis=1, initial=0)[:, None]) @ own)
     for effects in system.effects:
         levels = system.levels_of(effects)

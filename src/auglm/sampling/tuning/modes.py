@@ -101,7 +101,7 @@ def _tilted(sampler: Sampler, position: np.ndarray) -> Iterator[np.ndarray]:
     """Starts at which the mean fits only the rows that are like one row in the formula for the noise."""
     system, main = sampler.system, None
     for c in system.coefficients:
-        if c.predictor not in system.others or c.size < 2:
+        if c.predictor not in system.others or c.is_wide or c.size < 2:
             continue
         main = main or sampler.hmc_blocks([*system.main])
         X = system.values[c.values : c.values + c.size]

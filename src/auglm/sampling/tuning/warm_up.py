@@ -59,16 +59,17 @@ def warm_up(sampler: Sampler, modes: list[Mode], chains: list[Chain], tune: int 
     for c, chain in enumerate(chains):
         chain.position[:] = ends[c % len(ends)][c]
     blocks = tuple(block for tuning in learnt for block in tuning.blocks)
-    return Tuning(blocks, max(tuning.transitions_per_draw for tuning in learnt), tuple(refined) if refined[1:] else ())
+    transitions = max(tuning.transitions_per_draw for tuning in learnt)
+    return Tuning(blocks, transitions, tuple(refined) if refined[1:] else (), learnt[0].wide)
 
 
 def _schedule(sampler: Sampler, tune: int | None, chains: int) -> list[tuple[int, float]]:
     """Each window's length, and the rate at which step sizes adapt in it. The last is a trial of the mixing."""
     d = len(sampler.system.theta_priors)
     windows: tuple[tuple[int, float], ...]
-    if sampler.has_latents or not d:
+    if sampler.has_latents or not (d or sampler.wide):
         windows = thresholds.WITH_LATENTS if sampler.has_latents else thresholds.WITHOUT_THETA
-    elif d <= thresholds.SHORT_THETA:
+    elif d <= thresholds.SHORT_THETA and not sampler.wide:
         windows = thresholds.EARLY + thresholds.AFTER_EARLY_IF_SHORT
     else:
         middle, (length, rate) = thresholds.AFTER_EARLY_IF_LONG
@@ -93,7 +94,7 @@ def _first_guess(sampler: Sampler, mode: Mode, first_draws: int) -> Tuning:
         target = thresholds.TARGET_IF_BOUNDED if system.family.is_bounded else target
         queue = _queue_length(block, first_draws)
         found.append(HmcTuning(proposal, approximation, 1.0, thresholds.ANGLE, target, queue))
-    return Tuning(tuple(found))
+    return Tuning(tuple(found), wide=tuple(block.tuned(mode.position[None]) for block in sampler.wide))
 
 
 def _queue_length(block: Block, first_draws: int) -> int:
@@ -151,7 +152,7 @@ def _hmc(sampler: Sampler, tuning: Tuning) -> list[tuple[HmcBlock, Any]]:
 
 def _refit(sampler: Sampler, tuning: Tuning, draws: np.ndarray, with_knots: bool = False) -> Tuning:
     """Fit the proposals and the approximations to draws shaped (draw, parameter)."""
-    tuning = _refit_proposals(sampler, tuning, draws)
+    tuning = _refit_proposals(sampler, tuning, draws)._replace(wide=tuple(block.tuned(draws) for block in sampler.wide))
     pairs = _hmc(sampler, tuning)
     found = [replace(own, unbounded=unbounded(block.layout, draws)) for block, own in pairs]
     if any(

@@ -1,0 +1,1 @@
+"""Shrinkage priors on more columns than rows. Start with `block.py`."""
