@@ -90,7 +90,37 @@ def structured(
 
 
 CENTRING = np.eye(LEVELS) - 1 / LEVELS
+
+
+def shrinkage(law: str, family: str, rng: np.random.Generator, p: int = 4) -> tuple[Model, Truth]:
+    X, tau = np.random.default_rng(0).normal(0.3, 0.5, (ROWS, p)), 0.4 / p * abs(rng.standard_cauchy())
+    horseshoe, sd = ((tau * rng.standard_cauchy(p)) ** -2 + 1) ** -0.5, abs(rng.normal(0, 0.5))
+    prior, beta, truth = {
+        "horseshoe": (Prior("Horseshoe", scale=0.4 / p, slab=1), rng.normal(0, horseshoe), {"tau(slopes)": tau}),
+        "learned": (Prior("Normal", sigma=Prior("HalfNormal", sigma=0.5)), rng.normal(0, sd, p), {"sd(slopes)": sd}),
+        "laplace": (Prior("Laplace", mu=0, b=0.3), rng.laplace(0, 0.3, p), {}),
+        "student": (Prior("StudentT", nu=3, sigma=0.2), 0.2 * rng.standard_t(3, p), {}),
+        "cauchy": (Prior("Cauchy", alpha=0, beta=0.3), 0.3 * rng.standard_cauchy(p), {}),
+    }[law]
+    priors, intercept, sigma = (
+        {"Intercept": Prior("Normal", sigma=0.5), "slopes": prior},
+        rng.normal(0, 0.5),
+        rng.lognormal(0, 0.3),
+    )
+    truth |= {"Intercept": intercept, "x0": beta[0], "x1": beta[1]}
+    if family == "gaussian":
+        priors["sigma"], truth["sigma"] = Prior("LogNormal", sigma=0.3), sigma
+    data = pd.DataFrame(X).add_prefix("x").assign(y=RESPONSES[family](rng, intercept + X @ beta, sigma))
+    return Model("y ~ .", data, family, priors=priors), truth
+
+
 CASES: dict[str, Case] = {
+    "horseshoe": partial(shrinkage, "horseshoe", "bernoulli"),
+    "wide_horseshoe": partial(shrinkage, "horseshoe", "gaussian", p=210),
+    "learned_sd": partial(shrinkage, "learned", "poisson"),
+    "laplace": partial(shrinkage, "laplace", "poisson"),
+    "student_t": partial(shrinkage, "student", "gaussian"),
+    "cauchy": partial(shrinkage, "cauchy", "bernoulli"),
     "curves": partial(smooth, "s(x) + s(w)", "bernoulli"),
     "surface": partial(smooth, "s(x, w, k=15)", "gaussian"),
     "cycle": partial(smooth, "s(x, period=1)", "poisson"),

@@ -6,11 +6,12 @@ scales and a conjugate model's sigma, and then alone. Every test uses the true l
 """
 
 import math
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
 
-from auglm.families.likelihood import compile_likelihood
+from auglm.families.likelihood import Likelihood, compile_likelihood
 from auglm.numerics.variates import Rng
 from auglm.priors.density import log_density
 from auglm.sampling.core.columns import predict
@@ -66,6 +67,11 @@ def _normal_rows(y: np.ndarray, first: int, size: int, eta: np.ndarray, log_p: n
         log_p[i] = -0.5 * score[0, i] * residual
 
 
+@cache
+def _normal_likelihood() -> Likelihood:
+    return compile_likelihood(_normal_rows)
+
+
 class WideBlock:
     def __init__(self, system: System, plain: Coefficients, wide: Coefficients) -> None:
         self.system, self.plain, self.wide, self.m = system, plain, wide, wide.predictor
@@ -113,7 +119,7 @@ class WideUpdate:
         self.bits, self.rng, self.rows = rng, np.random.Generator(rng), Rows.like(system.offset)
         self.b, self.local = position[wide.places], position[wide.local :][: wide.size]
         self.theta = position[system.first_theta :]
-        self.likelihood = compile_likelihood(_normal_rows) if system.conjugate else system.likelihood
+        self.likelihood = _normal_likelihood() if system.conjugate else system.likelihood
         self.y = np.stack([system.y[0], np.ones_like(system.y[0])]) if system.conjugate else system.y
 
     @np.errstate(all="ignore")
