@@ -55,8 +55,6 @@ def check(specification: Specification, sampler: str, settings: Settings) -> str
         labels = dict.fromkeys(label for variable in specification.variables for label in variable.labels)
         for label in {label for start in starts for label in start} - labels.keys():
             raise unknown("parameter in init,", label, labels)
-        if not compiled:
-            raise ValueError(f"init is for sampler='gibbs' or 'split_hmc', but this fit would run {sampler!r}.")
     return sampler
 
 

@@ -4,7 +4,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,7 @@ from pymc.backends import NDArray
 from pymc.blocking import DictToArrayBijection
 from pymc.step_methods.hmc.quadpotential import QuadPotentialDiagAdapt
 
+from auglm.pymc_backend.given_start import point_with
 from auglm.pymc_backend.graphs import Point, constrain, double_precision, initial_point
 from auglm.pymc_backend.model import build_pymc_model
 from auglm.pymc_backend.priors import Piecewise
@@ -51,6 +52,8 @@ class NutsChain:
     transitions: int = 0
     began: float = 0.0
     ended: float = 0.0
+    init: dict[str, float] = field(default_factory=dict)
+    """Any starting values that the user gave, by label."""
 
 
 class Engine:
@@ -65,6 +68,7 @@ class Engine:
         self.tune, self.thin = self.warm_up_length(settings), int(settings.thin)
         self.draws = int(settings.draws * settings.thin)
         self.options = {} if settings.target_accept is None else {"target_accept": settings.target_accept}
+        self.specification = specification
         with using_pytensor():
             self.model = build_pymc_model(specification)
             self.start = initial_point(self.model)
@@ -140,8 +144,11 @@ class PymcNuts(Engine):
         chain.positions, chain.stats = [], []
         rng = np.random.default_rng(chain.seed.generate_state(4))
         with using_pytensor(), suppress(_Enough):
+            start = point_with(self.model, self.specification, chain.init, self._jittered(rng))
+            if chain.init and not self._is_valid(start):
+                raise ValueError("The posterior has no density at init. Start nearer to plausible values.")
             # `initvals` takes no unconstrained value whose transform reads another variable.
-            point = {name: x[None] for name, x in self._jittered(rng).items()}
+            point = {name: x[None] for name, x in start.items()}
             values = constrain(self.model, [rv.name for rv in self.model.free_RVs], point)
             pm.sample(
                 self.draws,
@@ -177,9 +184,14 @@ class Nutpie(Engine):
     def run(self, chain: NutsChain, should_stop: Callable[[], bool]) -> None:
         import nutpie
 
+        compiled = self.compiled
+        if chain.init:
+            with using_pytensor():
+                start = DictToArrayBijection.map(point_with(self.model, self.specification, chain.init, self.start))
+            compiled = replace(compiled, initial_point_func=lambda seed: start.data.copy())
         chain.began = chain.ended = time.time()
         sampler = nutpie.sample(
-            self.compiled,
+            compiled,
             draws=self.draws,
             tune=self.tune,
             chains=1,

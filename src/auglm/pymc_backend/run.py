@@ -30,6 +30,8 @@ def run_nuts(specification: Specification, sampler: str, settings: Settings) -> 
         raise ValueError("sampler='nutpie' needs nutpie: pip install 'auglm[nutpie]'. Or use sampler='nuts'.")
     started, kind = time.time(), _ENGINES[sampler]
     chains, tune = [NutsChain(seed) for seed in settings.seed.spawn(settings.chains)], kind.warm_up_length(settings)
+    for chain, values in zip(chains, settings.starts, strict=False):
+        chain.init = values
     engine = None if settings.executor else kind(specification, settings)
     try:
         with Bar(settings.progressbar) as bar:

@@ -86,17 +86,22 @@ def _require_reached(
     place: Place, variables: list[Variable], values: Mapping[str, float], position: np.ndarray
 ) -> None:
     reached = _reported(place, position)
-    missed = [
-        f"{label} = {values[label]:g}"
+    rounding = {v.name: _rounding(v, reached[v.name]) for v in variables}
+    missed = {
+        label: values[label]
         for v in variables
         for label, now in zip(v.labels, np.ravel(reached[v.name]), strict=True)
-        if label in values and not np.isclose(now, values[label], _PRECISION, _rounding(v, reached[v.name]))
-    ]
+        if label in values and not np.isclose(now, values[label], _PRECISION, rounding[v.name])
+    }
     if missed:
-        raise ValueError(
-            f"A chain cannot start at {listing(missed)}. Scales must be positive, correlations inside (-1, 1), and "
-            "thresholds in order; give the neighbouring values too if one depends on them."
-        )
+        raise unreachable(missed)
+
+
+def unreachable(values: Mapping[str, float]) -> ValueError:
+    return ValueError(
+        f"A chain cannot start at {listing(f'{label} = {value:g}' for label, value in values.items())}. Scales must "
+        "be positive, correlations inside (-1, 1) and thresholds in order, and each value within its prior's range."
+    )
 
 
 def _rounding(variable: Variable, values: np.ndarray) -> float:
