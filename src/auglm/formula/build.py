@@ -61,6 +61,7 @@ class _Formula:
         X, offset = _matrix(self.fixed, variables), np.zeros(len(variables.index))
         for call in self.right.offsets:
             offset += variables.vector(bind(call, _offset)["x"])
+            variables.check(offset, call, True)
         arrays = FormulaArrays(self.fixed.columns, dict(self.fixed.positions), X, offset, tuple(groups))
         for layout in self.bases:
             arrays = layout.added_to(arrays, layout.basis.columns(variables))

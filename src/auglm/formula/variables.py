@@ -107,6 +107,7 @@ class Variables(Evaluator):
                 value = self.known_levels(as_factor(value), node) if not self.training else self._learn(value, node)
             else:
                 value = value.astype(float, copy=False)
+                self.check(value, node, True)  # a column that also gives bounds may have gaps or infinities
                 if self.training and value.ndim == 1 and bases.is_constant(value):
                     raise ValueError(
                         f"The predictor {label(node)!r} is constant ({value[0]:g} in every row used), so the data say "
