@@ -218,7 +218,8 @@ class Variables(Evaluator):
 
     def basis(self, call: Call) -> np.ndarray:
         nodes = bind(call, learn := _TRANSFORMS[call.function])
-        x = self.vector(nodes.pop("x"))
+        x = self.vector(argument := nodes.pop("x"))
+        self.check(x, argument, True)
         with np.errstate(all="ignore"):
             if self.training and call not in self.memory.transforms:
                 settings = self.settings(nodes, call)
