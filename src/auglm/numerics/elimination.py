@@ -7,10 +7,12 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
+from scipy.sparse.csgraph import reverse_cuthill_mckee
 from scipy.sparse.linalg import spilu, splu
 
 MOST_MULTIPLICATIONS = 1.5e9
-"""For one factorisation: that of a dense matrix of 2,000 levels, or of a map of about 150,000 areas."""
+"""For one factorisation: a little over that of a dense matrix of 2,000 levels. A map of 100,000 areas takes 2e8."""
+_ORDERED_QUICKLY = 4_000
 
 
 class Elimination(NamedTuple):
@@ -39,7 +41,10 @@ def eliminate(ties: sparse.sparray, dense: int = 0, most: float = MOST_MULTIPLIC
     A column has the rows of the matrix, and those of each earlier column whose first row below the diagonal is its own.
     """
     graph = sparse.csr_array((ties != 0) + (ties.T != 0))
-    n, order = graph.shape[0], _minimum_degree_order(graph)
+    if (n := graph.shape[0]) > _ORDERED_QUICKLY:  # far too much fill is slow to order, but shows in a connected half
+        half = reverse_cuthill_mckee(graph, symmetric_mode=True)[n // 2 :]
+        eliminate(graph[half][:, half], most=most)
+    order = _minimum_degree_order(graph)
     upper = sparse.triu(graph[order][:, order], 1, format="csr")
     inherited: dict[int, set[int]] = {}
     columns, multiplications, last = [], dense**3 / 6, np.arange(n, n + dense, dtype=np.int32)
