@@ -159,3 +159,13 @@ def test_an_answer_too_large_for_the_memory_is_refused(monkeypatch):
 def test_refusals(method, options, message):
     with pytest.raises(ValueError, match=message):
         getattr(example("gaussian")[0], method)(**options)
+
+
+def test_many_rows_are_taken_by_group_and_given_back_in_their_order():
+    data = simulated("bernoulli", 2400).assign(g=np.arange(2400) * 7 % 150)
+    fit = fit_briefly(Model("y ~ x + (x | g)", data, "bernoulli"), draws=60)
+    new = pd.concat([data, data.head(9), data.head(3).assign(g=999)])
+    table, predicted = fit.predict_intervals(new, random_seed=1), flat(fit.predict(new, random_seed=1))
+    close(table[["mean", "q2.5"]].T, [predicted.mean(axis=0), np.quantile(predicted, 0.025, axis=0)])
+    close(fit.average().draws["average"], predicted[:, :2400].mean(axis=1))
+    assert np.corrcoef(fit.loo().elpd_i, fit.log_likelihood().mean(["chain", "draw"]))[0, 1] > 0.99
