@@ -74,7 +74,10 @@ class Averages:
         """Rows that differ only in columns that are set become one. New responses are drawn for every row."""
         free = [name for name in self.treatments.needed if name not in settings or callable(settings[name])]
         if self._merged is None or self._merged[0] != free:
-            self._merged = free, self.grid.merged(None if self.kind == "response" else [*free, *self.design.uses.known])
+            self._merged = (
+                free,
+                self.grid.merged(self.design, None if self.kind == "response" else [*free, *self.design.uses.known]),
+            )
         return self._merged[1]
 
     def _target(self, frame: pd.DataFrame) -> Target:

@@ -6,10 +6,14 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from auglm.formula import Design
+
+_MANY_ROWS = 2000
+
 
 class Distinct(NamedTuple):
     first: np.ndarray
-    """The first row of each kind, in the rows' order."""
+    """The first row of each kind."""
     kinds: np.ndarray
     """For each row, its kind's position in `first`."""
 
@@ -26,8 +30,17 @@ class Distinct(NamedTuple):
 
     @property
     def rows(self) -> np.ndarray | slice:
-        """`first`, as an index that copies nothing if all rows differ."""
-        return self.first if len(self.first) < len(self.kinds) else slice(None)
+        """`first`, as an index that copies nothing if it takes every row in order."""
+        return slice(None) if np.array_equal(self.first, np.arange(len(self.kinds))) else self.first
+
+    def by_group(self, design: Design, frame: pd.DataFrame) -> Distinct:
+        """Many rows go in the order of the largest grouping column, so that its effects are read a few at a time."""
+        names = [name for name in design.uses.groups if name in frame]
+        if len(self.first) < _MANY_ROWS or not names:
+            return self
+        codes = max((pd.factorize(frame[name], sort=True)[0] for name in names), key=np.max)
+        order = np.argsort(codes[self.first], kind="stable")
+        return Distinct(self.first[order], np.argsort(order)[self.kinds])
 
     def totals(self, weights: np.ndarray) -> np.ndarray:
         return np.bincount(self.kinds, weights)

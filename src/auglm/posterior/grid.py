@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from auglm.formula import Design
 from auglm.formula.columns import ColumnValues, to_frame
 from auglm.formula.factors import Factor
 from auglm.formula.roles import training_column, trial_columns
@@ -114,11 +115,12 @@ class Grid(NamedTuple):
         cells, index = columns.cells(names, rows)
         return cls(frame[rows], counts[rows] / np.bincount(cells, counts[rows])[cells], cells, index)
 
-    def merged(self, columns: Collection[str] | None) -> Grid:
+    def merged(self, design: Design, columns: Collection[str] | None) -> Grid:
         """Cell by cell, with one row for all that agree in these columns; with None, with every row."""
         first, shares = np.arange(len(self.cells)), self.shares
         if columns is not None:
             distinct = Distinct.of(len(self.cells), [self.cells], self.frame[self.frame.columns.intersection(columns)])
+            distinct = distinct.by_group(design, self.frame)
             first, shares = distinct.first, distinct.totals(shares)
         order = np.argsort(self.cells[first], kind="stable")
         return Grid(self.frame.iloc[first[order]], shares[order], self.cells[first[order]], self.index)

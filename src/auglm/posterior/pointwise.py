@@ -66,7 +66,8 @@ def log_predictive_density(family: Family, predictors: LinearPredictors, outcome
 
 def leave_one_out(parameters: Parameters) -> np.ndarray:
     """Each row's log predictive density without it and with it, and its Pareto k; shaped (3, row)."""
-    distinct = Distinct.of(len(parameters.specification.rows), parameters.specification.design.frame)
+    design = parameters.specification.design
+    distinct = Distinct.of(len(design.frame), design.frame).by_group(design, design.frame)
     specification = parameters.specification.take(distinct.rows)
     predictors = LinearPredictors(specification, parameters.posterior, specification.rows)
     if predictors.size < 25 or predictors.shape[1] < 4:

@@ -264,6 +264,7 @@ def intervals(
     read = [*treatments.needed, *trial_columns(specification.design) * with_trials]
     frame = read_rows(treatments, data, tuple(read))
     distinct = Distinct.of(len(frame), frame[frame.columns.intersection([*read, *specification.design.uses.known])])
+    distinct = distinct.by_group(specification.design, frame)
     where, unused = new_target(treatments, frame.iloc[distinct.rows], with_trials), deepcopy(rng)
     prediction, columns = Prediction(specification, posterior, where, kind, rng), described_columns(prob)
     out, width = prediction.described(prob)[distinct.kinds], prediction.width

@@ -17,7 +17,7 @@ def r2(specification: Specification, posterior: Posterior, prob: float) -> Table
     design, counts = specification.design, specification.outcome.counts
     uses = design.uses
     read = dict.fromkeys(uses.fixed + uses.offsets + uses.slopes + uses.groups + uses.known)
-    distinct = Distinct.of(len(counts), design.frame[list(read)])
+    distinct = Distinct.of(len(counts), design.frame[list(read)]).by_group(design, design.frame)
     weights = distinct.totals(counts)
     rows = distinct.rows if weights.all() else distinct.first[weights > 0]
     specification, weights = specification.take(rows), weights[weights > 0]

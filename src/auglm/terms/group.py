@@ -22,6 +22,7 @@ from auglm.terms.conditionals import Given, normal_lines
 from auglm.terms.conflict import Estimate, is_large, vague_sd
 from auglm.terms.gaussian import GroupedGaussian, scales_of, theta_by_block
 from auglm.terms.group_priors import GroupPrior, correlated_pairs, exponential
+from auglm.terms.level_table import LevelTable
 from auglm.terms.log_priors import log_prior_of
 
 _CACHED_CELLS = 2**23
@@ -151,18 +152,17 @@ class GroupEffects(Term):
         unseen = lru_cache(_CACHED_CELLS // fitted[:, 0].size + 1)(self._unseen(term, draws, size, key))
         used, places = np.unique(term.codes, return_inverse=True)
         used = used[used < fitted.shape[1]]
-        table = np.empty((len(used), len(term.columns), size))  # so that a row reads one stretch of memory
-        for first in range(0, len(used), 64):
-            table[first : first + 64] = fitted[:, used[first : first + 64]].transpose(1, 2, 0)
-
+        table = LevelTable(fitted, used, in_order=bool((np.diff(places) >= 0).all()))
         is_intercept = term.Z.shape[1] == 1 and (term.Z == 1).all()
 
         def at(rows: slice) -> np.ndarray:
-            if places[rows].max() < len(table):
+            if places[rows].max() < len(used):
                 own = table[places[rows]]
                 return own[:, 0] if is_intercept else np.einsum("rk,rks->rs", term.Z[rows], own)
             pairs = zip(places[rows], term.codes[rows], strict=True)
-            return np.einsum("rk,rks->rs", term.Z[rows], [table[j] if j < len(table) else unseen(c) for j, c in pairs])
+            return np.einsum(
+                "rk,rks->rs", term.Z[rows], [table[np.array([j])][0] if j < len(used) else unseen(c) for j, c in pairs]
+            )
 
         return at
 
