@@ -106,7 +106,8 @@ def inverse_diagonal(L: sparse.csc_array, elimination: Elimination) -> np.ndarra
     children: list[list[int]] = [[] for _ in range(n)]
     for j in np.flatnonzero(counts > 1):
         children[rows[start[j] + 1]].append(j)
-    variances, waiting = np.empty(n), [(j, np.empty((0, 0))) for j in np.flatnonzero(counts == 1)]
+    variances = np.empty(n)
+    waiting: list[tuple[int, np.ndarray]] = [(int(j), np.empty((0, 0))) for j in np.flatnonzero(counts == 1)]
     while waiting:
         j, below = waiting.pop()
         own, column = rows[start[j] : start[j + 1]], values[start[j] : start[j + 1]]

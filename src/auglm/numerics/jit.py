@@ -139,7 +139,8 @@ def by_type(function: Callable[..., Any]) -> Callable[..., Any]:
     if _INTERPRETED:
         with_quiet_math(function)
     else:
-        overload(generic, jit_options={"fastmath": _SUMS_IN_ANY_ORDER, **_OPTIONS}, strict=False)(choose)
+        options: Any = {"fastmath": _SUMS_IN_ANY_ORDER, **_OPTIONS}
+        overload(generic, jit_options=options, strict=False)(choose)
     return generic
 
 

@@ -108,7 +108,7 @@ def _updates(elimination: Elimination) -> tuple[np.ndarray, np.ndarray]:
 
 
 @inline
-def place(pattern: SparsePattern, j: int, k: int) -> int:
+def place(pattern: SparsePattern, j: int, k: int) -> np.int64:
     """Like `SparsePattern.places`, for one tie."""
     column, row = min(pattern.tier[j], pattern.tier[k]), max(pattern.tier[j], pattern.tier[k])
     low, high = np.int64(pattern.start[column]), np.int64(pattern.start[column + 1])

@@ -58,7 +58,8 @@ def _compiled(op: SparseTriangularSolve, **_: Any) -> Any:
 def _times(root: Root, z: Tensor) -> Tensor:
     T = root.T.sorted_indices()
     padded = pt.zeros(T.shape[0])[: root.normals].set(z)
-    return SparseTriangularSolve()(T.indptr, T.indices, T.data, np.False_, padded)[root.chosen]
+    solved: Tensor = SparseTriangularSolve()(T.indptr, T.indices, T.data, np.False_, padded)
+    return solved[root.chosen]
 
 
 def add_unit_effects(gaussian: GroupedGaussian, name: Callable[[str], str], structure: Structure) -> Tensor:

@@ -11,13 +11,12 @@ normal u, and the same L and c give the density of theta with b integrated out (
 """
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from auglm.numerics.cholesky import Pattern, add_to_ties, factorise, multiply_transposed, solve, solve_transposed, tie
 from auglm.numerics.jit import entry, kernel, section
-from auglm.numerics.sparse_cholesky import SparsePattern
 from auglm.numerics.vectors import add_scaled, dot, set_scaled
 from auglm.priors.density import log_density
 from auglm.sampling.core.columns import TILE, Columns, add_transposed
@@ -39,7 +38,7 @@ class Data(NamedTuple):
 class Core(NamedTuple):
     """The data's A and h, and the priors: all that the conditional of b depends on, but for theta."""
 
-    pattern: Pattern | SparsePattern
+    pattern: Any
     """A and L are flat arrays of their non-zero entries, and this says where each lies."""
     priors: Priors
     A: np.ndarray

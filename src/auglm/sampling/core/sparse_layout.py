@@ -42,7 +42,8 @@ def sparse_pattern(system: System, effects: Sequence[Effects], unknowns: int, mo
 
 def structures_of(effects: Sequence[Effects], pattern: SparsePattern) -> Structures:
     """`effects` have their places in a block's b and theta."""
-    weights, ties = [], []
+    weights: list[np.ndarray] = []
+    ties: list[np.ndarray] = []
     for e in effects:
         if Q := e.structure:
             own, entries = np.zeros(len(Q.rank), WEIGHT), np.zeros(len(Q.value), TIE)
