@@ -150,6 +150,16 @@ def test_each_latent_lies_between_the_thresholds_of_its_class():
     assert ((v[..., None] > thresholds[:, :, None]).sum(axis=-1) == frame.y.to_numpy()).all()
 
 
+def test_a_sweep_starts_where_it_is_told_and_shows_the_slopes_conditional():
+    frame, init = ratings(40, "probit").assign(x=lambda frame: frame.x + 3), {"x": 0.0, "threshold[0]": -9.0}
+    priors = {"x": Prior("Flat"), "threshold": Prior("Flat")}
+    sweeps = Model("y ~ x", frame, "cumulative", "probit", priors).sweeps(init, random_seed=1)
+    np.testing.assert_allclose(sweeps.start[list(init)], list(init.values()), atol=1e-6)
+    sweep = next(sweeps)  # the thresholds' common level is drawn with the slope, as an intercept would be
+    np.testing.assert_allclose(sweep.mean.x, np.polyfit(frame.x, sweep.latent, 1)[0])
+    np.testing.assert_allclose(sweep.covariance.x.x, 1 / (40 * frame.x.var(ddof=0)))
+
+
 @pytest.mark.filterwarnings("error::auglm.ConvergenceWarning")
 @pytest.mark.parametrize(("link", "slope"), [("logit", 1), ("probit", 1), ("cloglog", 1), ("logit", 12)])
 def test_the_defaults_land_on_maximum_likelihood(link, slope):

@@ -110,7 +110,7 @@ class Cumulative(Family):
     law = "Cumulative(threshold, mu)"
     discrete = True
     support = "whole numbers, or an ordered factor"
-    without_ranges = "its classes are ranges already, so merge those that were not told apart"
+    without_ranges = "its classes are labels, not amounts"
 
     def observe(self, response: Response, index: pd.Index) -> Outcome:
         self.refuse_trials(response)
