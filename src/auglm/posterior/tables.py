@@ -168,7 +168,7 @@ class Table(pd.DataFrame):
             texts = texts.map(_in_latex).rename(index=_in_latex, columns=_in_latex)
             texts = texts.rename_axis(index=_in_latex, columns=_in_latex)
         columns = "l" * self.index.nlevels * options.get("index", True) + "r" * len(
-            options.get("columns", self.columns)
+            options.get("columns") or list(self)
         )
         if "columns" in options:
             options["columns"] = list(map(_in_latex, options["columns"]))
