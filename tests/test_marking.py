@@ -41,8 +41,9 @@ def test_it_names_the_parameter_that_is_off():
     assert list(check.table.index[~check.table["agrees"]]) == ["z"] and "z is too high" in check.verdict
     assert check.plot().axes[0].get_ylabel() == "z"
     plt.close("all")
-    for hopeless in (draws * 0, draws + 100, draws * 1000, draws.cumsum()):
-        assert not MODEL.check_draws(hopeless, random_seed=1).agree
+    for hopeless in (draws * 0, draws + 100, draws * 1000):
+        assert "z is too" in MODEL.check_draws(hopeless, random_seed=1).verdict
+    assert not MODEL.check_draws(draws.cumsum(), random_seed=1).agree
 
 
 @pytest.mark.parametrize(

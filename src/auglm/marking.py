@@ -118,17 +118,24 @@ class DrawsCheck:
         return f'<div class="{NO_MATHJAX}">{self.table._repr_html_()}<p>{escape(self.verdict)}</p></div>'
 
 
+def _scores(x: np.ndarray, among: np.ndarray) -> np.ndarray:
+    return ndtri((np.searchsorted(np.sort(among, axis=None), x) + 0.5) / (among.size + 1))
+
+
+def _ess(draws: np.ndarray) -> np.ndarray:
+    """For the centre and for the spread."""
+    z = _scores(draws, draws)
+    return effective_size(split(np.array([z, (z - z.mean()) ** 2]))) if np.ptp(z) else np.full(2, float(z.size))
+
+
 def _compared(own: np.ndarray, posterior: np.ndarray) -> dict[str, float]:
     """Centres and spreads are compared on ranks, as normal scores, so a heavy tail can neither hide nor fake a gap.
 
     If the sampler is right, both sets of scores are standard normal.
     """
-    ordered = np.sort(posterior, axis=None)
-    both = [ndtri((np.searchsorted(ordered, x) + 0.5) / (len(ordered) + 1)) for x in (own, posterior)]
-    ess, reference_ess = (effective_size(split(np.array([z, (z - z.mean()) ** 2]))) for z in both)
-    scores, error = both[0], np.sqrt(1 / ess + 1 / reference_ess)
-    # Scores that all lie beyond one end of the posterior say nothing about their spread.
-    is_outside = own.min() > ordered[-1] or own.max() < ordered[0]
+    scores, error = _scores(own, posterior), np.sqrt(1 / (ess := _ess(own)) + 1 / _ess(posterior))
+    # Draws that lie mostly beyond one end of the posterior have the same score, whatever their spread.
+    is_outside = not posterior.min() <= np.median(own) <= posterior.max()
     spread = 0.0 if is_outside else np.log(max(scores.var(), 1e-6))
     gaps = np.array([scores.mean(), spread / np.sqrt(2)]) / error
     # A small ESS is itself a rough estimate, which gives the gaps a t distribution's tails.

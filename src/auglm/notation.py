@@ -63,6 +63,11 @@ def by_row(formula: Formula, names: Collection[str]) -> Formula:
     return found
 
 
+def product(coefficient: Symbol, column: str | None) -> Formula:
+    """One product in a predictor's equation. An intercept has no column."""
+    return [coefficient] if column is None else [coefficient, "·", Indexed(column)]
+
+
 def joined(parts: Sequence[Formula], joint: str) -> Formula:
     """Cut short when there are many."""
     if len(parts) > MOST_TERMS:

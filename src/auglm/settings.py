@@ -57,7 +57,7 @@ class Settings:
         """From `init`, each chain's starting values by label; empty without it."""
         if self.init is None:
             return []
-        starts = self.init if isinstance(self.init, list | tuple) else [self.init] * self.chains
+        starts: Any = self.init if isinstance(self.init, list | tuple) else [self.init] * self.chains
         for start in starts:
             if not isinstance(start, Mapping | pd.Series):
                 raise ValueError("init must be a dict of values by label, as in {'z': 3}, or a list of such dicts.")

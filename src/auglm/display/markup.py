@@ -46,7 +46,7 @@ def plain(formula: Formula) -> str:
             case Indexed(base):
                 return f"{text(base)}[i]"
             case Maths(own):
-                return own.replace("^{", "^").replace(")}", ")")
+                return re.sub(r"\^\{(.*?)\}", r"^\1", own)
         return piece
 
     return "".join(map(text, formula))

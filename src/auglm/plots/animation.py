@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from matplotlib.animation import FuncAnimation
 from matplotlib.axes import Axes
 from matplotlib.backends.backend_agg import FigureCanvasAgg
@@ -84,7 +85,7 @@ def animate(chain: Sweeps, length: int, posterior: Parameters, names: Names) -> 
     has_latents = sweeps[0].latent is not None
     figure = Figure((5.5 + 5 * has_latents, 4.6), _DPI, layout="constrained")
     *left, right = figure.subplots(1, 1 + has_latents, squeeze=False)[0]
-    show_latents = _latent_panel(left[0], chain, sweeps, posterior) if left else lambda frame: []
+    show_latents = [_latent_panel(ax, chain, sweeps, posterior) for ax in left]
 
     path = np.array([chain.start[labels], *(sweep.draw[labels] for sweep in sweeps)]).T
     ellipses = [
@@ -100,7 +101,7 @@ def animate(chain: Sweeps, length: int, posterior: Parameters, names: Names) -> 
     (grey,) = right.fill([], [], color=GREY, alpha=0.4, linewidth=0)
     entries = [(grey, "posterior"), (ring, "conditional, 95%"), (now, "draw")]
     legend(right, entries, loc="upper center", bbox_to_anchor=(0.5, -0.14), ncols=3)
-    finish(right, *labels, "sweep")
+    finish(right, labels[0], labels[1], "sweep")
     figure.draw_without_rendering()
     figure.set_layout_engine("none")
 
@@ -109,7 +110,7 @@ def animate(chain: Sweeps, length: int, posterior: Parameters, names: Names) -> 
         ring.set_data(*ellipses[frame])
         now.set_data(*path[:, frame + 1 : frame + 2])
         right.title.set_text(f"{'2. ' * has_latents}draw the coefficients (sweep {frame + 1})")
-        return [trail, ring, now, right.title, *show_latents(frame)]
+        return [trail, ring, now, right.title, *(dot for show in show_latents for dot in show(frame))]
 
     return SweepAnimation(figure, show, length)
 
@@ -125,7 +126,7 @@ def _latent_panel(ax: Axes, chain: Sweeps, sweeps: list[Sweep], posterior: Param
         for variable, part in zip(specification.variables, np.split(values, ends, axis=1), strict=True)
     }
     eta = LinearPredictors(specification, before, specification.rows.take(kept)).at(slice(None))[0]
-    frames = [sweep.latent.to_frame() if sweep.latent.ndim == 1 else sweep.latent for sweep in sweeps]  # type: ignore
+    frames = [pd.DataFrame(sweep.latent) for sweep in sweeps]
     latent, y = np.array([frame.iloc[kept, 0] for frame in frames]), specification.outcome.y[kept]
     eta, classes = np.broadcast_to(eta, latent.shape), specification.outcome.classes
     groups = {classes[int(k)] if classes else f"{k:g}": y == k for k in np.unique(y)}

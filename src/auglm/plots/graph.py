@@ -113,7 +113,8 @@ class _Canvas:
         return self.boxes[-1]
 
     def arrow(self, parent: _Placed, child: _Placed, style: str = "arc3") -> None:
-        ends, shapes = ((parent.x, parent.y), (child.x, child.y)), {"patchA": parent.shape, "patchB": child.shape}
+        ends = (parent.x, parent.y), (child.x, child.y)
+        shapes: dict[str, Any] = {"patchA": parent.shape, "patchB": child.shape}
         self.ax.add_patch(
             FancyArrowPatch(*ends, connectionstyle=style, arrowstyle="-|>", mutation_scale=14, color=ink(), **shapes)
         )
@@ -158,7 +159,8 @@ def _add_parameters(canvas: _Canvas, branch: Branch, predictor: _Placed, right: 
 
 def draw_graph(graph: Graph) -> Axes:
     """The rows' plate starts at x = 0. Each branch has a band of it: its columns, and under them its predictor."""
-    canvas, y, in_rows = _Canvas(), 0.0, []
+    canvas, y = _Canvas(), 0.0
+    in_rows: list[Bbox] = []
     widest = max(sum(_node_width(column) + _GAP for column in branch.columns) - _GAP for branch in graph.branches)
     weight = _room(graph.weight) if graph.weight else 0
     x_predictor = max(widest, weight, _HEIGHT) / 2

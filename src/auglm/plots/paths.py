@@ -34,7 +34,7 @@ def shade_posterior(ax: Axes, draws: np.ndarray) -> None:
     centre, root = np.median(points, axis=1, keepdims=True), np.linalg.cholesky(np.cov(points))
     white = np.linalg.solve(root, points - centre)
     limits = [(low - (high - low) / 4, high + (high - low) / 4) for low, high in map(bulk, white)]
-    counts, *edges = np.histogram2d(*white, _CELLS, limits)
+    counts, *edges = np.histogram2d(white[0], white[1], _CELLS, limits)
     height = gaussian_filter(counts, 2.5)
     ordered = np.sort(height, axis=None)[::-1]
     levels = ordered[np.searchsorted(ordered.cumsum() / ordered.sum(), _MASSES)]

@@ -1,6 +1,7 @@
 """Starting NUTS at values that the user gives by label."""
 
 from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 import pymc as pm
@@ -21,7 +22,8 @@ def point_with(model: pm.Model, specification: Specification, values: Mapping[st
     free variables are transforms of the parameters, several at a time."""
     if not values:
         return point
-    labels, parts = [], []
+    labels: list[str] = []
+    parts = []
     for variable in specification.variables:
         if named := {j: label for j, label in enumerate(variable.labels) if label in values}:
             labels += named.values()
@@ -31,7 +33,7 @@ def point_with(model: pm.Model, specification: Specification, values: Mapping[st
     (reached,) = model.replace_rvs_by_values([pt.concatenate(parts)])
     misses = pt.arcsinh(reached / units) - np.arcsinh(aims / units)
     loss, inputs = pt.sum(misses**2), model.value_vars
-    slopes = pytensor.grad(loss, inputs, disconnected_inputs="ignore")
+    slopes: Any = pytensor.grad(loss, inputs, disconnected_inputs="ignore")
     evaluate = pytensor.function(inputs, [misses, *slopes], mode=REWRITTEN, on_unused_input="ignore")
 
     def as_point(x: np.ndarray) -> Point:

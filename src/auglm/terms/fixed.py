@@ -10,7 +10,7 @@ import numpy as np
 
 from auglm.families.links import Tensor
 from auglm.formula.arrays import INTERCEPT, FormulaArrays
-from auglm.notation import Formula, Indexed, Line, Symbol, equation, joined
+from auglm.notation import Formula, Line, Symbol, equation, joined, product
 from auglm.priors.prior import Prior
 from auglm.priors.textbook import textbook, written
 from auglm.terms import conflict
@@ -161,7 +161,7 @@ class FixedEffects(Term):
     @property
     def summand(self) -> Formula:
         products = [
-            [*self._symbols([j]), *["·", Indexed(c)] * (c != INTERCEPT)] for j, c in enumerate(self.fitted.columns)
+            product(Symbol("beta", self.prefix + c), None if c == INTERCEPT else c) for c in self.fitted.columns
         ]
         return joined(products, " + ")
 

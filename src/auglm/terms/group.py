@@ -12,7 +12,7 @@ import numpy as np
 from auglm.families.links import Tensor
 from auglm.formula.arrays import INTERCEPT, FormulaArrays, GroupArrays
 from auglm.messages import listing
-from auglm.notation import Formula, Indexed, Line, Symbol, joined
+from auglm.notation import Formula, Line, Symbol, joined, product
 from auglm.priors.correlations import lkj_densities
 from auglm.priors.prior import Prior
 from auglm.priors.textbook import textbook
@@ -226,7 +226,7 @@ class GroupEffects(Term):
     @property
     def summand(self) -> Formula:
         of_row = {c: Symbol("u", f"{self._symbol(c).subscript}[i]") for c in self.fitted.columns}
-        return joined([[u, *["·", Indexed(c)] * (c != INTERCEPT)] for c, u in of_row.items()], " + ")
+        return joined([product(u, None if c == INTERCEPT else c) for c, u in of_row.items()], " + ")
 
     def _hyperparameters(self, prefix: str) -> list[str]:
         kinds = [] if self.prior.known else ["sd", "cor"][: 1 + (max(self.fitted.blocks) > 1)]
