@@ -159,8 +159,8 @@ def _numbers(values: np.ndarray) -> np.ndarray:
 def _read(series: pd.Series, name: str) -> tuple[ColumnValues, np.ndarray | None]:
     dtype = series.dtype
     if isinstance(dtype, pd.CategoricalDtype):
-        factor, missing = _labelled(series.array.codes, dtype.categories.tolist(), "declared")
-        return replace(factor, order=factor.levels if dtype.ordered else None), missing
+        factor, absent = _labelled(series.array.codes, dtype.categories.tolist(), "declared")
+        return replace(factor, order=factor.levels if dtype.ordered else None), absent
     if dtype.kind in "iufb":
         if isinstance(dtype, np.dtype):
             values, missing = series.to_numpy(), None

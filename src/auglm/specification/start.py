@@ -1,12 +1,14 @@
 """Coefficients to start from."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from auglm.specification.specification import Predictor, Specification
-from auglm.terms.gaussian import AnyGaussian, DenseGaussian, GroupedGaussian
+from auglm.terms.gaussian import AnyGaussian, DenseGaussian, GroupedGaussian, OrderedGaussian
 
 
-def known_offset(offset: np.ndarray, gaussians: list[AnyGaussian]) -> np.ndarray:
+def known_offset(offset: np.ndarray, gaussians: Sequence[AnyGaussian | OrderedGaussian]) -> np.ndarray:
     """A formula's offset, plus what the means of any known group effects add."""
     return offset + sum(g.Z @ g.mean for g in gaussians if isinstance(g, GroupedGaussian) and g.mean is not None)
 

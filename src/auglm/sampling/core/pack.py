@@ -1,7 +1,7 @@
 """From a specification to the samplers' arrays, and from their positions back to named parameters."""
 
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 
@@ -103,7 +103,7 @@ class _Packer:
         self.has_thresholds = bool(reserved)
         self.conjugate = bool(scheme) and specification.is_conjugate
         self.predictors = specification.predictors[:1] if self.conjugate else specification.predictors
-        gaussians = [[term.gaussian(c.design(rows)) for term in c.terms] for c in self.predictors]
+        gaussians = [[cast(AnyGaussian, term.gaussian(c.design(rows))) for term in c.terms] for c in self.predictors]
         widths = {_key(g): _columns(g).shape[1] for own in gaussians for g in own}
         self.first_column = dict(zip(widths, np.cumsum([0, *widths.values()]).tolist(), strict=False))
         self.bases: dict[int, np.ndarray] = {}
@@ -213,7 +213,7 @@ class _Packer:
     def add_sigma(self, noise: Predictor) -> int:
         """Returns its entry in theta."""
         (term,), centre = noise.terms, noise.parameter.centre
-        gaussian = term.gaussian(noise.design(self.specification.rows))
+        gaussian = cast(DenseGaussian, term.gaussian(noise.design(self.specification.rows)))
         residual_sd = np.std(self.y[0] - self.offset[0]) / np.sqrt(
             self.specification.outcome.weights.mean()
         ) + 1e-6 * np.exp(centre)
