@@ -46,7 +46,11 @@ class InputFrame:
             series = self._data[self.keys[name]]
             values, missing = _read(series if isinstance(series, pd.Series) else _to_pandas(series), name)
             if name in self.may_be_missing and missing is not None:
-                numbers = np.nan if isinstance(values, Factor) else values  # an empty column is read as text
+                if isinstance(values, Factor) and not missing.all():  # an empty column is read as text
+                    raise ValueError(
+                        f"The column {name!r} must hold numbers, not {listing(map(repr, values.levels), 3)}."
+                    )
+                numbers = np.nan if isinstance(values, Factor) else values
                 values, missing = np.where(missing, np.nan, numbers), None
             self._read[name] = values, missing if missing is not None and missing.any() else None
         return self._read[name]
