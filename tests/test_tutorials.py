@@ -32,7 +32,7 @@ def executed(path):
     """A tutorial and its solutions, in one kernel. That spares the solutions' first cell, which runs the tutorial."""
     tutorial, solution = (nbformat.read(one, as_version=4) for one in (path, solution_of(path)))
     first, *rest = code_cells(solution)
-    assert first.source == f"%%capture\n%run ../{path.name}"
+    assert first.source == f'%%capture\n%run "../{path.name}"'
     notebook = nbformat.v4.new_notebook(metadata=tutorial.metadata)
     notebook.cells = [*code_cells(tutorial), *rest]
     # With no folders to search, "python3" is this interpreter, whichever kernels the user has installed.

@@ -85,7 +85,10 @@ def _how_it_is_sampled(specification: Specification, is_direct: bool) -> list[st
         )
     scales = ["the sds and correlations"] * any(v.role not in ("coefficients", "effects") for v in variables)
     if scales := scales + ["sigma"] * (specification.is_conjugate and bool(others)):
-        notes.append(f"It moves {', and '.join(scales)} by Metropolis, with coefficients and effects integrated out.")
+        who = "It" if notes else "A sweep"
+        notes.append(
+            f"{who} moves {', and '.join(scales)} by Metropolis, with coefficients and effects integrated out."
+        )
     rest = [c.parameter.name for c in others if not c.parameter.is_main and not specification.is_conjugate]
     if rest:
         notes.append(
