@@ -67,7 +67,7 @@ def test_each_class_has_its_own_weights():
         np.testing.assert_allclose(sweep.covariance.iloc[own, own], np.linalg.inv(np.eye(2) / 4 + X.T * omega @ X))
 
 
-@pytest.mark.parametrize("right", ["x", "x + (w | g)", "s(x, k=5) + (1 | ar1(g))"])
+@pytest.mark.parametrize("right", ["x", "x + (w | g)", "s(x, k=5) + (1 | ar1(g))", "x + (1 | rw1(g))"])
 def test_any_draw_can_be_a_start_and_other_values_stay(right):
     model = Model(f"y ~ {right}", simulated("gaussian", sd=1.0)[1])
     draw = next(model.sweeps(random_seed=1)).draw
@@ -119,6 +119,12 @@ def test_the_default_sampler_forgets_a_far_start(far):
 def test_refusals(options, message):
     with pytest.raises(ValueError, match=message):
         Model("y ~ x + (1 | g)", simulated("gaussian")[1]).fit(**options)
+
+
+def test_sweeps_of_a_wide_model_are_refused():
+    data = pd.DataFrame(np.random.default_rng(0).normal(size=(30, 301))).add_prefix("x")
+    with pytest.raises(ValueError, match="fewer columns"):
+        Model(f"x0 ~ {' + '.join(data.columns[1:])}", data, priors={"slopes": Prior("Horseshoe")}).sweeps()
 
 
 def test_a_start_outside_the_range_of_the_link_is_refused():

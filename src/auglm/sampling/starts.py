@@ -34,6 +34,8 @@ def start_at(packed: Packed, values: Mapping[str, float], position: np.ndarray) 
         for v in place.term.variables:
             if v.role == "coefficients":
                 position[place.b] += np.linalg.solve(place.T, aims[v.name] - _reported(place, position)[v.name])
+            elif v.role == "effects" and len(place.T):
+                _aim_mixed_effects(place, v, aims[v.name], position)
             elif v.role == "effects":
                 _aim_effects(place, v, aims[v.name], position)
         _require_reached(place, variables, values, position)
@@ -80,6 +82,14 @@ def _aim_effects(place: Place, variable: Variable, aim: np.ndarray, position: np
         slopes.append(by_level()[0] - now[0])
         b[0, column] -= 1
     b += (aim.reshape(now.shape) - now) @ np.linalg.pinv(slopes)
+
+
+def _aim_mixed_effects(place: Place, variable: Variable, aim: np.ndarray, position: np.ndarray) -> None:
+    """In a basis of the sampler's own, each effect depends on every entry. There are few, so all are probed."""
+    probes, now = np.tile(position, (place.T.shape[1], 1)), np.ravel(_reported(place, position)[variable.name])
+    probes[:, place.b] += np.eye(len(probes))
+    slopes = _reported(place, probes)[variable.name].reshape(len(probes), -1) - now
+    position[place.b] += np.linalg.lstsq(slopes.T, aim.ravel() - now)[0]
 
 
 def _require_reached(

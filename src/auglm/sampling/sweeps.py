@@ -55,6 +55,11 @@ class Sweeps(Iterator[Sweep]):
     @single_threaded_blas()
     def __init__(self, specification: Specification, scheme: Scheme, settings: Settings) -> None:
         search = Search(specification, scheme)
+        if search.packed.system.is_wide:
+            raise ValueError(
+                "With so many shrunk columns, the sampler never forms the coefficients' joint conditional, so a sweep "
+                "has none to show. Step through a model with fewer columns."
+            )
         self._packed, self._scheme, self._sampler = search.packed, scheme, search.sampler
         sampler, modes, (self._chain,) = search.sampler, search.modes, begin(search, settings)
         if sampler.wide:
