@@ -311,10 +311,11 @@ class Family:
         """Each row's log-density, constants included, shaped like `eta[0]`."""
         shape = np.broadcast_shapes(*map(np.shape, eta))
         by_row = [np.broadcast_to(values, shape).T for values in eta]  # as predictors lie in memory
-        stacked = np.require(by_row if len(eta) > 1 else np.transpose(eta[0]), float, "CW").reshape(len(eta), -1)
+        stacked = np.require(by_row if len(eta) > 1 else np.transpose(eta[0]), float, ["C", "W"]).reshape(len(eta), -1)
         statistics = self.statistics(outcome)
         y = np.empty((len(statistics), shape[-1], stacked.shape[1] // shape[-1]))
-        y[:], log_p = statistics[..., None], np.empty(stacked.shape[1])
+        y[:] = statistics[..., None]
+        log_p: np.ndarray = np.empty(stacked.shape[1])
         _likelihood(self, len(y), len(eta))(
             y.reshape(len(y), -1), 0, len(log_p), stacked, log_p, np.empty_like(stacked)
         )

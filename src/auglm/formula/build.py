@@ -271,10 +271,10 @@ def build_design(
         name: formulas[name].predictor(variables, [g.term(variables, c, g.grouping.levels) for g, c in codes[name]])
         for name in formulas
     }
-    for name, plain in formulas.items():
+    for parameter, plain in formulas.items():
         calls = [(call, BASES[call.function]) for call in plain.right.penalised]
-        bases, predictors[name] = lay_out_bases(calls, variables, predictors[name])
-        formulas[name] = replace(plain, bases=bases)
+        bases, predictors[parameter] = lay_out_bases(calls, variables, predictors[parameter])
+        formulas[parameter] = replace(plain, bases=bases)
     coded = replace(_rows(variables.index, predictors), known=response.additions.known_parameters)
     return Design(texts, response, coded, whole_left, formulas, columns, variables.memory, labelled)
 

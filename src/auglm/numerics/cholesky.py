@@ -67,7 +67,7 @@ def spacing(pattern: Pattern, j: int) -> np.uint32:
 
 
 @inline
-def tie(pattern: Pattern, j: int, k: int) -> int:
+def tie(pattern: Pattern, j: int, k: int) -> np.uint32:
     """Where the entry for unknown j and its ancestor k is stored. Every later unknown of the trunk is an ancestor."""
     return np.uint32(pattern.origin[j] + pattern.tier[k] * spacing(pattern, j))
 

@@ -104,7 +104,7 @@ def inverse_diagonal(L: sparse.csc_array, elimination: Elimination) -> np.ndarra
     n, counts = L.shape[0], elimination.counts
     values = L[rows, np.arange(n).repeat(counts)]
     children: list[list[int]] = [[] for _ in range(n)]
-    for j in np.flatnonzero(counts > 1):
+    for j in np.flatnonzero(counts > 1).tolist():
         children[rows[start[j] + 1]].append(j)
     variances = np.empty(n)
     waiting: list[tuple[int, np.ndarray]] = [(int(j), np.empty((0, 0))) for j in np.flatnonzero(counts == 1)]

@@ -70,7 +70,7 @@ def _through_arviz(plot: Any, block: LabelledDraws, height: float, **options: An
         **options,
     )
     figure = shown_once(collection.viz["figure"].item())
-    figure.get_layout_engine().set(hspace=0.08, wspace=0.05)
+    figure.set_layout_engine("constrained", hspace=0.08, wspace=0.05)
     return figure, [collection.get_target(name, {}) for name in data]
 
 

@@ -1,5 +1,7 @@
 """The data under a fitted curve: every row, or means in bins."""
 
+from typing import Any
+
 import numpy as np
 from matplotlib.axes import Axes
 
@@ -36,7 +38,7 @@ def draw_rows(ax: Axes, x: np.ndarray, y: np.ndarray, total: int, shade: str, ma
     """Some of them, if the picture has very many in `total`."""
     step = -(-total // _MOST_POINTS)
     alpha = float(np.clip(8 / np.sqrt(total / step), 0.2, 0.6))
-    size = {"markersize": 8} if marker == "|" else {"markersize": 4, "markeredgewidth": 0}
+    size: dict[str, Any] = {"markersize": 8} if marker == "|" else {"markersize": 4, "markeredgewidth": 0}
     ax.plot(x[::step], y[::step], marker, color=shade, alpha=alpha, **size)
 
 

@@ -56,9 +56,8 @@ def _some(seen: np.ndarray) -> np.ndarray:
 
 def _curve(ax: Axes, surface: Surface, seen: np.ndarray, prob: float) -> None:
     (axis,) = surface.axes
-    x = np.linspace(
-        *((0, axis.period) if axis.period else (seen.min(), seen.max())), max(_ALONG_A_CURVE, 4 * surface.k)
-    )
+    low, high = (0, axis.period) if axis.period else (seen.min(), seen.max())
+    x = np.linspace(low, high, max(_ALONG_A_CURVE, 4 * surface.k))
     median, low, high = describe(surface.at(x[:, None]), prob)[:, 2:].T
     ax.axhline(0, color=GREY, linewidth=0.8)
     ax.fill_between(_shown(axis, x), low, high, color=COLOURS[0], alpha=0.25, linewidth=0)
@@ -81,5 +80,6 @@ def _maps(of_median: Axes, of_width: Axes, surface: Surface, seen: np.ndarray, p
     ):
         filled = ax.contourf(*map(_shown, surface.axes, points.transpose(2, 0, 1), strict=True), z, 14, **colours)
         ax.figure.colorbar(filled, ax=ax).ax.tick_params(labelsize=SIZE - 1)
-        ax.scatter(*map(_shown, surface.axes, _some(seen).T, strict=True), s=4, color=GREY, alpha=0.5, linewidths=0)
+        across, up = map(_shown, surface.axes, _some(seen).T, strict=True)
+        ax.scatter(across, up, s=4, color=GREY, alpha=0.5, linewidths=0)
         _label(ax, surface, surface.axes[1].name, f"{surface.label}: {title}")

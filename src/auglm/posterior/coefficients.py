@@ -1,5 +1,6 @@
 """Each level's coefficients: the fixed ones plus its own effects."""
 
+import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -57,7 +58,7 @@ def level_coefficients(specification: Specification, posterior: Posterior, facto
 
     def summed(draws: Posterior) -> np.ndarray:
         parameters, own = Parameters(specification, draws), Effects.of(specification, draws, factor).columns
-        out = room_for(np.prod(parameters.shape), len(levels) * len(labels), remedy=FEWER_CELLS)
+        out = room_for(math.prod(parameters.shape), len(levels) * len(labels), remedy=FEWER_CELLS)
         out = out.reshape(len(levels), len(labels), *parameters.shape)
         for j, label in enumerate(labels):
             out[:, j] = own.get(label, 0) + (parameters[label] if label in fixed else 0)

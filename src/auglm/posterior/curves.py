@@ -174,10 +174,10 @@ def fitted_curves(
             if not len(places := places[(places >= limits[0]) & (places <= limits[1])]):
                 raise ValueError(f"The model knows {x!r} only at the data's values, and none lies in x_range.")
         else:
-            ends = (seen.min(), seen.max()) if view.x_range is None else limits
-            if view.log_x and ends[0] <= 0:
-                raise ValueError(f"A log scale needs {x!r} above zero, but it starts at {ends[0]:g}. Give an x_range.")
-            places = (np.geomspace if view.log_x else np.linspace)(*ends, _POINTS)
+            low, high = (seen.min(), seen.max()) if view.x_range is None else limits
+            if view.log_x and low <= 0:
+                raise ValueError(f"A log scale needs {x!r} above zero, but it starts at {low:g}. Give an x_range.")
+            places = (np.geomspace if view.log_x else np.linspace)(low, high, _POINTS)
         settings = unseen | held | {x: [levels[int(i)] for i in places] if levels else places}
         settings |= {name: value for name, value in ((by, values[j]), (facet, panels[p])) if name}
         grid = _without_unseen(specification, specification.design.new_rows(pd.DataFrame(settings)), given)

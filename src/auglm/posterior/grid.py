@@ -1,7 +1,8 @@
 """The rows that an answer averages over, with their weights and the cells that `by` puts them in."""
 
 from collections.abc import Collection, Iterable, Sequence
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -82,7 +83,8 @@ class Columns:
         return values.astype(float)
 
 
-class Grid(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Grid:
     frame: pd.DataFrame
     shares: np.ndarray
     """Each row's positive weight. Those of a cell add up to one."""

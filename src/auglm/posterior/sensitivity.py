@@ -1,5 +1,7 @@
 """Which parameters the prior moves, by power scaling (Kallioinen, Paananen, Bürkner and Vehtari, 2024)."""
 
+import math
+
 import numpy as np
 from arviz_stats.base import array_stats
 
@@ -15,7 +17,7 @@ _THRESHOLD = 0.05
 
 def prior_sensitivity(parameters: Parameters, names: Names) -> Table:
     """Only top-level priors are scaled: the law of group effects given their sd is part of the model."""
-    specification, size = parameters.specification, np.prod(parameters.shape)
+    specification, size = parameters.specification, math.prod(parameters.shape)
     if size < 100:
         raise ValueError(f"prior_sensitivity() needs at least 100 draws, but the fit has {size}.")
     blocks = list(parameters.blocks(names))
@@ -28,7 +30,7 @@ def prior_sensitivity(parameters: Parameters, names: Names) -> Table:
     chunks = log_likelihood_chunks(some.family, LinearPredictors(some, parameters.posterior, some.rows), some.outcome)
     log_likelihood = sum((log_p @ repeats[rows] for rows, log_p in chunks), np.zeros(size))
 
-    prior, likelihood = (_sensitivity(draws, x.reshape(parameters.shape)) for x in (log_prior, log_likelihood))
+    prior, likelihood = (_sensitivity(draws, np.reshape(x, parameters.shape)) for x in (log_prior, log_likelihood))
     diagnosis = np.where(likelihood >= _THRESHOLD, "prior and data may conflict", "the prior decides")
     columns = {"prior": prior, "likelihood": likelihood, "diagnosis": np.where(prior >= _THRESHOLD, diagnosis, "")}
     return Table(columns, [label for block in blocks for label in block.labels])

@@ -45,9 +45,8 @@ class Slopes:
             self._go_through_rows({})
         for name, change in even.items():
             assert self.average_gradient is not None
-            found[name] = sum(
-                part * change[m][:, 0] for m, part in zip(self.modelled, self.average_gradient, strict=True)
-            )
+            parts = [part * change[m][:, 0] for m, part in zip(self.modelled, self.average_gradient, strict=True)]
+            found[name] = np.sum(parts, axis=0)
         return found
 
     def _changes(self, derivative: Rows, draws: int | None = None) -> LinearPredictors:

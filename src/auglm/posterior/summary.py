@@ -1,5 +1,6 @@
 """Tables about parameters: the summary and hypotheses."""
 
+import math
 from collections.abc import Mapping, Sequence
 
 import numpy as np
@@ -26,7 +27,7 @@ def summarise(parameters: Parameters, names: Names, group_effects: bool, prob: f
     columns = [*described_columns(prob), *Convergence._fields]
     names = names if isinstance(names, str | Mapping) or not np.iterable(names) else list(names)
     labels: list[str] = []
-    rows, compiled = [], group_effects and sum(np.prod(v.shape) for v in parameters.specification.variables) > _MANY
+    rows, compiled = [], group_effects and sum(math.prod(v.shape) for v in parameters.specification.variables) > _MANY
     for block in parameters.blocks(names, group_effects):
         labels += block.labels
         rows.append(np.column_stack(_statistics(block.draws, prob, compiled)))

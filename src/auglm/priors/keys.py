@@ -47,7 +47,7 @@ class PriorKeys:
         found = None
         for key in keys if self else ():
             self._offered[same := canonical(key)] = key
-            if support == "real":
+            if support == "coefficients":
                 self._of_coefficients.add(key)
             if prior := self._priors.get(same):
                 if prior.support == "coefficients" != support:

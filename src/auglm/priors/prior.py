@@ -129,7 +129,7 @@ class Prior:
         import pymc as pm
 
         # Given `shape`, some distributions forget their static size, so the parameters carry it.
-        parameters = {key: np.full(size, value) for key, value in self.parameters.items()}
+        parameters: dict[str, Any] = {key: np.full(size, value) for key, value in self.parameters.items()}
         return getattr(pm, self._name).dist(**parameters or {"shape": size})
 
     def __repr__(self) -> str:

@@ -66,7 +66,7 @@ class Specification:
         predictors = tuple(replace(c, terms=tuple(islice(terms, len(c.terms)))) for c in self.predictors)
         return replace(self, predictors=predictors)
 
-    def take(self, rows: np.ndarray) -> Specification:
+    def take(self, rows: np.ndarray | slice) -> Specification:
         """The same parameters and priors, given only some of the rows."""
         return replace(self, rows=self.rows.take(rows), outcome=self.outcome.take(rows))
 

@@ -11,6 +11,7 @@ import numpy as np
 
 from auglm.numerics.cholesky import Pattern
 from auglm.numerics.jit import entry, kernel, record
+from auglm.numerics.sparse_cholesky import SparsePattern
 
 GAP = record(outer=np.int64, inner=np.int64, typical=float)
 """The gap b[outer] - b[inner], which is negative below the fixed threshold. Inner gaps come first."""
@@ -63,7 +64,9 @@ def lift_gradient(gaps: np.ndarray, b: np.ndarray, gradient: np.ndarray) -> None
             gradient[gap.inner] -= gradient[gap.outer]
 
 
-def expand_jacobian(gaps: np.ndarray, b: np.ndarray, pattern: Pattern, A: np.ndarray, h: np.ndarray) -> np.ndarray:
+def expand_jacobian(
+    gaps: np.ndarray, b: np.ndarray, pattern: Pattern | SparsePattern, A: np.ndarray, h: np.ndarray
+) -> np.ndarray:
     """Add to A and h the Taylor expansion at b of the Jacobian, Σ log |gap|. Returns the gaps with b's as typical."""
     gaps = gaps.copy()
     for j, (outer, inner, _) in enumerate(gaps.tolist()):

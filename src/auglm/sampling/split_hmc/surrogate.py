@@ -55,7 +55,7 @@ def run_surrogate(
             if trace.stop[0]:
                 return draw
             propose_theta(rng, core, proposal, state, step)
-            fill_queue(rng, likelihood, data, core, state.proposed, state.tile, state.queue, np.int64(1))
+            fill_queue(rng, likelihood, data, core, state.proposed, state.tile, state.queue, np.int64(1))  # type: ignore[arg-type]
             expected = log_p + _log_marginal(state.proposed) - _log_marginal(state.current)
             if offer(rng, state.queue, 0, state.point, expected):
                 copy_conditional(state.proposed, state.current)

@@ -83,6 +83,5 @@ def _at_outermost_rows(system: System, term: Effects, positions: np.ndarray) -> 
     rows = qr(some[term.values :][: term.columns], mode="r", pivoting=True)[1][:_OUTERMOST]
     runs = [(e.first, e.values, e.columns) for e in system.effects if e.predictor == term.predictor]
     runs += [(c.first, c.values, c.size) for c in system.coefficients if c.predictor == term.predictor]
-    return sum(
-        positions[:, first : first + size] @ some[values : values + size, rows] for first, values, size in runs
-    ).T
+    parts = [positions[:, first : first + size] @ some[values : values + size, rows] for first, values, size in runs]
+    return np.sum(parts, axis=0).T
