@@ -13,7 +13,7 @@ import auglm
 PACKAGE = Path(auglm.__file__).parent
 ORDER = """
     messages notation safe_files datasets progress settings numerics random formula priors families terms specification
-    sampling.core sampling.gibbs sampling.split_hmc sampling.threads sampling.jumps sampling.sampler
+    sampling.core sampling.gibbs sampling.split_hmc sampling.wide sampling.threads sampling.jumps sampling.sampler
     sampling.tuning sampling pymc_backend pymc_backend.step plan widening
     posterior display plots plain_data version_1 storage kfold fit comparison marking model __init__
 """.split()  # noqa: SIM905

@@ -71,7 +71,7 @@ def test_odd_names_priors_and_the_whole_run(path):
     assert loaded._specification.priors == priors
     np.testing.assert_equal(vars(loaded._run), vars(run))
     with xr.open_dataset(path, group="auglm") as group:
-        assert "Normal(tau=4)" in " ".join(json.loads(group.attrs["record"])["resolved_priors"])
+        assert "Normal(0, 0.5²)" in " ".join(json.loads(group.attrs["record"])["resolved_priors"])
     round_trip(pickle.loads(pickle.dumps(loaded)), path)
 
 
@@ -238,7 +238,7 @@ def test_a_file_of_version_1():
     np.testing.assert_allclose(fit.predict(then["new_rows"]).mean(["chain", "draw"]), then["predictions"], rtol=1e-9)
     np.testing.assert_allclose(fit.log_likelihood(), fit.idata.log_likelihood["y"], rtol=1e-9)
     assert list(fit.predict().row) == then["index"] and fit.idata["latent"]["omega"].shape == (2, 10, 24)
-    assert fit.sampler == "gibbs" and "the success is 'yes'" in str(fit.model) and "StudentT(nu=4" in str(fit.model)
+    assert fit.sampler == "gibbs" and "the success is 'yes'" in str(fit.model) and "StudentT(df 4" in str(fit.model)
 
 
 @pytest.mark.parametrize("name", ["known_noise", "no_intercept"])

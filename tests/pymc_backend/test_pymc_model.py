@@ -172,7 +172,7 @@ def test_other_distributions_apply_to_exactly_the_parameters_that_they_name():
         x = np.column_stack(list(found.values()))
         (a, b, c, d, sigma), jacobian = x[0], (x[1:6] - x[6:]) / 2e-4
         expected = (
-            stats.laplace.logpdf(a, 1, 2)
+            stats.logistic.logpdf(a, 1, 2)
             + stats.halfnorm.logpdf(b, 0, 3)
             + stats.uniform.logpdf(c, 2, 3)
             + stats.norm.logpdf(d, 0, 2)

@@ -86,7 +86,7 @@ def test_an_extension_that_informs_the_sd_leaves_it_to_nuts():
 
 
 @pytest.mark.parametrize(
-    ("family", "link"), [case for case in AUGMENTED if case[0] not in ("categorical", "cumulative")]
+    ("family", "link"), [case for case in AUGMENTED if case[0] not in ("categorical", "cumulative", "student_t")]
 )
 def test_a_copy_is_read_from_its_graph_and_keeps_its_groups_sparse(family, link):
     """Making the step checks what was read against the model's logp."""

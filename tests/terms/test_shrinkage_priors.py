@@ -66,6 +66,25 @@ def test_a_fit_is_saved_with_its_priors_and_gives_every_answer(p, tmp_path):
     assert fit.marginal_effects().loc["x0", "mean"] == pytest.approx(fit.draws().x0.mean())
 
 
+@pytest.mark.parametrize("key", ["x1", "Intercept"])
+@pytest.mark.parametrize("sampler", ["gibbs", "split_hmc"])
+def test_a_learned_scale_about_any_centre_matches_quadrature(key, sampler):
+    """Given the two scales, y is normal with the coefficient integrated out."""
+    data = frame()
+    x, formula = (data.x1.to_numpy(), "y ~ 0 + x1") if key == "x1" else (np.ones(len(data)), "y ~ 1")
+    model = Model(formula, data, priors={key: LEARNED, "sigma": Prior("Exponential", lam=1)})
+    sd, sigma = np.meshgrid(np.arange(0.005, 12, 0.01), np.arange(1, 6, 0.01))
+    r, along = data.y.to_numpy() - 0.5 * x, sigma**2 + sd**2 * (x @ x)
+    squares = (r @ r - (r @ x) ** 2 / (x @ x)) / sigma**2 + (r @ x) ** 2 / (x @ x) / along
+    log_p = -(len(x) - 1) * np.log(sigma) - (np.log(along) + squares) / 2 - sigma - sd**2 / 8
+    for seed in range(4):
+        found = model.fit(sampler=sampler, random_seed=seed).summary()
+        for name, values in {f"sd({key})": sd, "sigma": sigma}.items():
+            row, expected = found.loc[name], np.average(values, weights=np.exp(log_p - log_p.max()))
+            assert abs(row["mean"] - expected) < 4.5 * row["sd"] / np.sqrt(row["ess_bulk"])
+            assert row["r_hat"] < 1.01
+
+
 def test_the_pymc_density_is_the_definition():
     """At random points of NUTS's own space, with the Jacobian found by differences."""
     priors = {"Intercept": Prior("Normal", sigma=3), "slopes": Prior("Horseshoe", scale=0.3, slab=2), "x1": LEARNED}

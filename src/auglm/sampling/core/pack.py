@@ -9,7 +9,7 @@ from auglm.families.augmentations import Scheme
 from auglm.priors.density import Density, as_rows
 from auglm.sampling.core.eigenvectors import diagonalised, has_dense_structure
 from auglm.sampling.core.pack_thresholds import with_thresholds
-from auglm.sampling.core.shrunk import basis, is_wide, shrunk_records
+from auglm.sampling.core.shrunk import basis, is_wide, shrunk_origin, shrunk_records
 from auglm.sampling.core.system import NO_FACTOR, Coefficients, Effects, System
 from auglm.specification.specification import Predictor, Specification
 from auglm.specification.start import known_offset, starting_coefficients
@@ -149,10 +149,12 @@ class _Packer:
                 @ ((self.y[0] - self.offset[m] - X @ start) * (w := self.specification.outcome.weights) / w.mean())
                 / self.predictors[m].size ** 2
             )
-        step[len(gaussian.plain) :] = 0  # so that a shrunk coefficient keeps all its digits near zero
+        of_shrunk = shrunk_origin(gaussian, start)
+        step[len(gaussian.plain) :] = of_shrunk - start[gaussian.shrunk]
         if not self.conjugate:  # at the origin, the likelihood may not be finite
             self.start[own] = -step
         origin = start + T @ step
+        origin[gaussian.shrunk] = of_shrunk  # to the last digit
         self.offset[m] += X @ origin
         precision = root.T[:in_core] @ np.column_stack([root[:, :in_core], normal[:, p] - normal[:, :p] @ origin])
         densities = tuple(d.transformed(-origin[j] / T[j, j], 1 / T[j, j]) for j, d in enumerate(gaussian.densities))

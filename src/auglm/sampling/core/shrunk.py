@@ -40,6 +40,18 @@ def basis(gaussian: DenseGaussian, size: float, wide: bool) -> np.ndarray:
     return T
 
 
+def shrunk_origin(gaussian: DenseGaussian, start: np.ndarray) -> np.ndarray:
+    """Where each is measured from: its prior's centre, as centre²/v would swamp the density when v nears zero.
+
+    An intercept whose prior has a fixed scale keeps its `start`, which may lie far out in that prior's tail.
+    """
+    origins = [
+        np.where(bool(mixture.shared) | (start[columns] == 0), mixture.mean, start[columns])
+        for columns, mixture in gaussian.mixtures
+    ]
+    return np.concatenate([np.empty(0), *origins])
+
+
 def shrunk_records(gaussian: DenseGaussian, origin: np.ndarray, add_global: Callable[[Density], int]) -> np.ndarray:
     """A `SHRUNK` for each, counting from the term's own first entry. `add_global` gives a log τ its entry in theta."""
     records, first = np.zeros(len(gaussian.shrunk), SHRUNK), 0
