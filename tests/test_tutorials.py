@@ -79,6 +79,7 @@ def faults(path):
     return found
 
 
+@pytest.mark.slow
 @each_notebook
 def test_runs(path):
     tutorial, solution = executed(path)

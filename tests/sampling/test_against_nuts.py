@@ -8,6 +8,7 @@ from auglm import Model, Prior
 HEAVY = {"slopes": Prior("Cauchy", alpha=0, beta=1), "Intercept": Prior("StudentT", nu=3, mu=1, sigma=2)}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "link", "right", "other", "priors"),
     [
