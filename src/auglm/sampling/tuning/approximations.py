@@ -43,6 +43,7 @@ def add_knots(block: HmcBlock, central: Approximation, positions: np.ndarray, sa
     for position in sample:
         space.log_marginal(position[layout.theta_index])
         u.append(space.u_of(position))
+    lowest = space.log_density(u[-1]) - thresholds.KNOT_FALL - layout.size
     knots, found = [], [central.interpolant]
     for entry in layout.sds:
         at = layout.theta_index[entry]
@@ -54,7 +55,7 @@ def add_knots(block: HmcBlock, central: Approximation, positions: np.ndarray, sa
             for _ in range(thresholds.KNOT_ROUNDS):
                 space = block.whitened(there, moved)
                 for position, own in zip(carried, u, strict=True):
-                    if space.log_density(own) > -np.inf:
+                    if space.log_density(own) > lowest:
                         space.write(position)
                 there = block.approximation(expand(block.system, carried), centre)
             knots.append((entry, middle, sd))

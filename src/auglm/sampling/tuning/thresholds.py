@@ -100,6 +100,9 @@ POOR_STEP, FEW_SDS = 1.25, 3
 logit_panel and logit_mothers three times as fast."""
 KNOT_SDS, KNOT_ROUNDS = 3.0, 3
 """How many posterior sds from the centre each knot lies, and how often its approximation is remade."""
+KNOT_FALL = 1000.0
+"""A draw whose log-density falls by more than this, plus one for each unknown, on its way to a knot stays behind.
+It has left the posterior, and its slope could swamp those of all the others."""
 QUEUE, LEAST_COLUMNS, ROWS_PER_COLUMN, QUEUE_ACCEPTANCE = 32, 8, 100, 0.88
 """Independent proposals need tall data, and with few columns a gradient costs little more. Below this acceptance,
 trajectories are quicker. They make logit_100000x20 over twice as fast."""
