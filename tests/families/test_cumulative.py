@@ -292,3 +292,11 @@ def test_only_classes_that_separate_at_every_threshold_get_a_note(recwarn):
     with pytest.warns(IdentificationWarning, match="do not bound x"):
         model = Model("y ~ x", frame.assign(y=np.digitize(frame.x, [-0.5, 0, 0.5])), "cumulative")
     assert 5 < model.fit(**QUIET).draws().x.mean() < 50
+
+
+def test_the_picture_of_the_latent_scores_marks_the_thresholds():
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame({"x": (x := rng.normal(size=80)), "y": np.digitize(x + rng.normal(size=80), [-1, 0.5])})
+    fit = Model("y ~ x", data, "cumulative", "probit").fit(sampler="gibbs", thin=5, keep_latent=True, random_seed=0)
+    heights = [line.get_ydata()[0] for line in fit.plot_latent().lines if line.get_linestyle() == "--"]
+    np.testing.assert_allclose(heights, fit.draws().filter(like="threshold").mean(), rtol=1e-6)

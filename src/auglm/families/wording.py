@@ -31,6 +31,8 @@ class Wording(NamedTuple):
     """What y is given the latent variable, if that changes: a law after "~", or else a function."""
     expectation: Callable[[Array, Array, Sequence[Array], int], Array] | None = None
     """The latent variable's conditional mean, from y, the trials, each predictor, and the position of its own."""
+    landmarks: Callable[[Sequence[Array]], Sequence[float]] = lambda eta: [0.0]
+    """The latent variable's values that a picture marks, from each predictor."""
     with_trials: Wording | None = None
     """What to say instead if rows have several trials."""
 
@@ -117,6 +119,7 @@ ORDINAL = Wording(
     law="N(η_i, 1)",
     response="k if t_{k−1} < v_i ≤ t_k",
     expectation=_ordinal_mean,
+    landmarks=lambda eta: [threshold.mean() for threshold in eta[1:]],
 )
 STUDENT = Wording(
     (

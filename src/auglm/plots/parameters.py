@@ -217,7 +217,8 @@ def plot_latent(parameters: Parameters, run: Run, name: str | None, prob: float,
             rows = np.flatnonzero(kinds == kind)[np.argsort(x[kinds == kind])]
             (curve,) = ax.plot(x[rows], expected[rows], style, color=ink(), linewidth=1.3)
         entries.append((curve, "conditional mean\nat this predictor"))
-    ax.axhline(0, color=GREY, linewidth=1, linestyle="--")
+    for height in wording_of(specification).landmarks(list(eta)):
+        ax.axhline(height, color=GREY, linewidth=1, linestyle="--")
     if entries:
         legend(ax, entries, response.name if len(values) <= 6 else None, loc="center left", bbox_to_anchor=(1, 0.5))
     return finish(ax, "linear predictor, posterior mean", f"{name}: mean and {100 * prob:g}% interval")
