@@ -1,5 +1,6 @@
 """The cumulative family, against SciPy's laws, importance sampling from its prior, and maximum likelihood."""
 
+import pickle
 from dataclasses import replace
 
 import numpy as np
@@ -298,5 +299,6 @@ def test_the_picture_of_the_latent_scores_marks_the_thresholds():
     rng = np.random.default_rng(0)
     data = pd.DataFrame({"x": (x := rng.normal(size=80)), "y": np.digitize(x + rng.normal(size=80), [-1, 0.5])})
     fit = Model("y ~ x", data, "cumulative", "probit").fit(sampler="gibbs", thin=5, keep_latent=True, random_seed=0)
+    fit = pickle.loads(pickle.dumps(fit))
     heights = [line.get_ydata()[0] for line in fit.plot_latent().lines if line.get_linestyle() == "--"]
     np.testing.assert_allclose(heights, fit.draws().filter(like="threshold").mean(), rtol=1e-6)

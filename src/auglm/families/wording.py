@@ -11,6 +11,10 @@ from auglm.notation import Line, equation
 type Array = np.ndarray
 
 
+def _zero(eta: Sequence[Array]) -> list[float]:
+    return [0.0]
+
+
 class Wording(NamedTuple):
     """The rows add X′ΩX to the coefficients' precision, and X′(κ − Ω offset) to their precision times their mean."""
 
@@ -31,7 +35,7 @@ class Wording(NamedTuple):
     """What y is given the latent variable, if that changes: a law after "~", or else a function."""
     expectation: Callable[[Array, Array, Sequence[Array], int], Array] | None = None
     """The latent variable's conditional mean, from y, the trials, each predictor, and the position of its own."""
-    landmarks: Callable[[Sequence[Array]], Sequence[float]] = lambda eta: [0.0]
+    landmarks: Callable[[Sequence[Array]], Sequence[float]] = _zero
     """The latent variable's values that a picture marks, from each predictor."""
     with_trials: Wording | None = None
     """What to say instead if rows have several trials."""
@@ -48,6 +52,10 @@ def _ordinal_mean(y: Array, trials: Array, eta: Sequence[Array], m: int) -> Arra
     ends = np.pad(np.array(eta[1:]) - eta[0], [(1, 1), (0, 0)], constant_values=(-np.inf, np.inf))
     k, rows = y.astype(int), np.arange(len(y))
     return eta[0] + truncnorm.mean(ends[k, rows], ends[k + 1, rows])
+
+
+def _thresholds(eta: Sequence[Array]) -> list[float]:
+    return [threshold.mean() for threshold in eta[1:]]
 
 
 def _polya_gamma_mean(b: Array | float, c: Array) -> Array:
@@ -119,7 +127,7 @@ ORDINAL = Wording(
     law="N(η_i, 1)",
     response="k if t_{k−1} < v_i ≤ t_k",
     expectation=_ordinal_mean,
-    landmarks=lambda eta: [threshold.mean() for threshold in eta[1:]],
+    landmarks=_thresholds,
 )
 STUDENT = Wording(
     (
